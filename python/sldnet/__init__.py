@@ -1,0 +1,1 @@
+"""A clothing parser in BVLC Caffe."""

@@ -1,0 +1,5 @@
+import sys
+
+from sldnet.cli import main
+
+sys.exit(main())

@@ -1,0 +1,125 @@
+"""Photos and masks: reading them as people save them, writing them, and colouring them."""
+
+import colorsys
+import functools
+import io
+import struct
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pillow_heif
+from numpy.typing import NDArray
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
+
+from sldnet.errors import SldnetError
+from sldnet.files import atomic_file
+
+Photo = NDArray[np.uint8]  # Height x width x RGB.
+Mask = NDArray[np.uint8]  # Height x width, a label's index in each pixel.
+
+IGNORE = 255
+MAX_LABELS = 255
+MAX_PIXELS = 150_000_000
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif"}
+    | {".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm"}
+)
+
+pillow_heif.register_heif_opener()
+# Pillow starts to warn below our own limit.
+warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+
+
+def is_photo(path: Path) -> bool:
+    return path.suffix.lower() in PHOTO_SUFFIXES
+
+
+def check_size(width: int, height: int, name: object) -> None:
+    if width < 1 or height < 1:
+        raise SldnetError(f"{name}: {width}x{height} is not the size of a photo")
+    if width * height > MAX_PIXELS:
+        raise SldnetError(
+            f"{name}: {width}x{height} is over the limit of {MAX_PIXELS // 10**6} megapixels"
+        )
+
+
+@contextmanager
+def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
+    """Opens a file, or its `content`, without decoding it. What goes wrong inside names it."""
+    try:
+        with Image.open(path if content is None else io.BytesIO(content)) as image:
+            check_size(*image.size, path)
+            yield image
+    except Image.DecompressionBombError:
+        raise SldnetError(f"{path}: over the limit of {MAX_PIXELS // 10**6} megapixels") from None
+    except UnidentifiedImageError:
+        raise SldnetError(f"{path}: empty, damaged or not an image") from None
+    except (OSError, SyntaxError, ValueError, EOFError, RuntimeError, struct.error) as error:
+        cause = getattr(error, "strerror", None) or f"damaged or cut short ({error})"
+        raise SldnetError(f"{path}: {cause}") from None
+
+
+def read_photo(path: Path) -> Photo:
+    """The photo as a viewer shows it."""
+    return read_oriented_photo(path)[0]
+
+
+def read_oriented_photo(path: Path, content: bytes | None = None) -> tuple[Photo, int]:
+    """The upright photo, and the EXIF orientation that was applied to it (1 for none)."""
+    with open_image(path, content) as image:
+        orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
+        ImageOps.exif_transpose(image, in_place=True)
+        return to_rgb(image), orientation if orientation in range(1, 9) else 1
+
+
+def to_rgb(image: Image.Image) -> Photo:
+    """8-bit RGB from any mode. What is transparent lies on white, as on a shop's page."""
+    if image.mode.startswith("I"):  # Pillow would clip 16-bit grey rather than scale it.
+        image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        image = Image.new("RGB", image.size, "white")
+        image.paste(layer, mask=layer)
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def write_png(path: Path, image: Image.Image, notes: Mapping[str, str] | None = None) -> None:
+    """Writes a PNG, whole or not at all, with `notes` as its text chunks."""
+    chunks = PngImagePlugin.PngInfo()
+    for key, text in (notes or {}).items():
+        chunks.add_text(key, text)
+    # Masks are small at any level. Photos take several times as long at the usual one.
+    level = 6 if image.mode == "P" else 1
+    with atomic_file(path) as temporary:
+        image.save(temporary, "PNG", pnginfo=chunks, compress_level=level)
+
+
+def mask_image(mask: Mask) -> Image.Image:
+    image = Image.fromarray(mask)
+    image.putpalette(palette().tobytes())
+    return image
+
+
+def write_mask(path: Path, mask: Mask, notes: Mapping[str, str] | None = None) -> None:
+    write_png(path, mask_image(mask), notes)
+
+
+@functools.cache
+def palette() -> NDArray[np.uint8]:
+    """256 x RGB: black for the background, white for IGNORE, and neighbours far apart in hue."""
+    golden_ratio = (5**0.5 - 1) / 2
+    shades = [(0.85, 1.0), (0.95, 0.7), (0.45, 0.95)]  # Saturation and value.
+    colours = [colorsys.hsv_to_rgb(i * golden_ratio % 1, *shades[i % 3]) for i in range(254)]
+    table = np.rint(255 * np.array([(0, 0, 0), *colours, (1, 1, 1)])).astype(np.uint8)
+    table.flags.writeable = False
+    return table
+
+
+def overlay(photo: Photo, mask: Mask, opacity: float = 0.6) -> Photo:
+    """The photo with each label's colour over it. The background stays as it is."""
+    strength = np.where(mask == 0, np.uint8(0), np.uint8(round(255 * opacity)))
+    colours = mask_image(mask).convert("RGB")
+    return np.array(Image.composite(colours, Image.fromarray(photo), Image.fromarray(strength)))
