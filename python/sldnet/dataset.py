@@ -5,8 +5,9 @@ import os
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path, PurePosixPath
 
 from sldnet.dataset_masks import fit_mask, read_mask
@@ -103,15 +104,25 @@ def mirrored_labels(labels: Sequence[str]) -> list[int]:
     return mirrored
 
 
-def shuffled(stems: Iterable[str], seed: int = 0) -> list[str]:
-    """A seeded order that is the same on every machine and with every version of NumPy."""
-    return sorted(stems, key=lambda stem: hashlib.sha256(os.fsencode(f"{seed}/{stem}")).digest())
+def draw_splits(
+    groups: Iterable[Sequence[str]], held_out: Collection[str], seed: int = 0
+) -> dict[str, list[str]]:
+    """Cuts a tenth for test and then a tenth for val, if they are in `held_out`. The rest is train.
 
+    A group of stems stays together. At least two groups stay in train.
+    """
 
-def cut_a_tenth(stems: Sequence[str]) -> tuple[list[str], list[str]]:
-    """(The rest, the first tenth). That is at least one photo, unless fewer than two would stay."""
-    count = max(1, round(len(stems) / 10)) if len(stems) > 2 else 0
-    return list(stems[count:]), list(stems[:count])
+    def rank(group: Sequence[str]) -> bytes:  # A hash is the same with every version of NumPy.
+        return hashlib.sha256(os.fsencode(f"{seed}/{min(group)}")).digest()
+
+    rest = sorted(groups, key=rank)
+    drawn = {}
+    for split in ("test", "val"):
+        if split in held_out:
+            count = max(1, round(len(rest) / 10)) if len(rest) > 2 else 0
+            drawn[split], rest = rest[:count], rest[count:]
+    drawn["train"] = rest
+    return {split: sorted(chain.from_iterable(chosen)) for split, chosen in drawn.items()}
 
 
 def files_by_stem(folder: Path, errors: list[str]) -> dict[str, Path]:
@@ -169,17 +180,12 @@ def _read_splits(
     if "train" not in stems:
         listed = {stem for split in stems.values() for stem in split}
         copies = _group_copies([s for s in samples.values() if s.stem not in listed])
-        drawn = {"train": shuffled(copies)}
-        for split in ("val", "test"):
-            if split not in stems:
-                drawn["train"], drawn[split] = cut_a_tenth(drawn["train"])
-        for split, firsts in drawn.items():
-            stems[split] = sorted(stem for first in firsts for stem in copies[first])
+        stems |= draw_splits(copies, held_out=set(SPLITS) - set(stems))
     return {split: [samples[stem] for stem in stems.get(split, [])] for split in SPLITS}
 
 
-def _group_copies(samples: Sequence[Sample]) -> dict[str, list[str]]:
-    """The stems of identical files under the first of them, so that a split keeps them together."""
+def _group_copies(samples: Sequence[Sample]) -> list[list[str]]:
+    """The stems, with those of identical files together."""
     sizes = [s.photo_path.stat().st_size if s.photo_path.exists() else 0 for s in samples]
     counts = Counter(sizes)
     groups: dict[object, list[str]] = {}
@@ -187,4 +193,4 @@ def _group_copies(samples: Sequence[Sample]) -> dict[str, list[str]]:
         may_be_copy = size > 0 and counts[size] > 1
         key = hashlib.sha256(sample.photo_path.read_bytes()).digest() if may_be_copy else sample
         groups.setdefault(key, []).append(sample.stem)
-    return {stems[0]: stems for stems in groups.values()}
+    return list(groups.values())

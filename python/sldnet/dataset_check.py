@@ -1,16 +1,13 @@
 """Checking a whole dataset at once, so that nobody mends it one file and one run at a time."""
 
-import hashlib
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from tqdm import tqdm
-
+from sldnet.console import counted, progress, warn
 from sldnet.dataset import SPLITS, Dataset, Sample
 from sldnet.dataset_masks import QUARTER_TURNS, fit_mask, read_mask, values_in
 from sldnet.errors import SldnetError
-from sldnet.images import IGNORE, read_oriented_photo
+from sldnet.images import IGNORE, photo_digest, read_oriented_photo
 from sldnet.threads import thread_map
 
 
@@ -32,21 +29,19 @@ def check_dataset(dataset: Dataset, splits: Sequence[str] = SPLITS) -> None:
     """Decodes every file of the splits, prints the warnings, and raises all errors as one."""
     problems = find_problems(dataset, splits)
     for warning in problems.warnings:
-        print(f"sldnet: warning: {warning}", file=sys.stderr)
+        warn(warning)
     raise_all(problems.errors, dataset.folder)
 
 
 def raise_all(errors: Sequence[str], source: object) -> None:
     if errors:
-        count = "1 problem" if len(errors) == 1 else f"{len(errors)} problems"
-        raise SldnetError("\n  ".join([f"{source} has {count}:", *errors]))
+        raise SldnetError("\n  ".join([f"{source} has {counted(len(errors), 'problem')}:", *errors]))
 
 
 def find_problems(dataset: Dataset, splits: Sequence[str] = SPLITS) -> Problems:
     samples = list(dict.fromkeys(sample for split in splits for sample in dataset.split(split)))
-    results = thread_map(_inspect, samples)
-    progress = tqdm(results, "Checking", len(samples), leave=False, unit="photo", disable=None)
-    found = dict(zip(samples, progress, strict=True))
+    inspections = progress(thread_map(_inspect, samples), "Checking", len(samples))
+    found = dict(zip(samples, inspections, strict=True))
     problems = Problems(list(dataset.listing_errors))
     for inspection in found.values():
         problems.errors += inspection.errors
@@ -64,7 +59,7 @@ def _inspect(sample: Sample) -> _Inspection:
     photo = None
     try:
         photo, orientation = read_oriented_photo(sample.photo_path)
-        found.digest = hashlib.sha256(photo.data).digest() + repr(photo.shape).encode()
+        found.digest = photo_digest(photo)
     except SldnetError as error:
         found.errors.append(str(error))
     try:

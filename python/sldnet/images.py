@@ -2,6 +2,7 @@
 
 import colorsys
 import functools
+import hashlib
 import io
 import struct
 import warnings
@@ -84,6 +85,11 @@ def to_rgb(image: Image.Image) -> Photo:
         image = Image.new("RGB", image.size, "white")
         image.paste(layer, mask=layer)
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def photo_digest(photo: Photo) -> bytes:
+    """Equal for photos with the same pixels, however they were saved."""
+    return hashlib.sha256(photo.data).digest() + repr(photo.shape).encode()
 
 
 def write_png(path: Path, image: Image.Image, notes: Mapping[str, str] | None = None) -> None:
