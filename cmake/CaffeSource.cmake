@@ -1,0 +1,82 @@
+# Leaves BVLC Caffe at commit 99bd997, patched, in CAFFE_DIR.
+set(CAFFE_DIR "${PROJECT_BINARY_DIR}/caffe")
+set(caffe_tarball "caffe_1.0.0+git20180821.99bd997.orig.tar.gz")
+set(caffe_sha256 e0eb3f06794f7402c77b7dec8e8480273ee1a1bb192e9122b621a69d4147ad0c)
+
+# Tries the mirrors that apt uses, then Launchpad, which keeps old releases.
+function(download_caffe destination)
+  execute_process(COMMAND apt-get indextargets --format "$(REPO_URI)"
+                  OUTPUT_VARIABLE mirrors ERROR_QUIET)
+  string(REGEX MATCHALL "https?://[^\n]+" mirrors "${mirrors}")
+  list(REMOVE_DUPLICATES mirrors)
+  set(urls "")
+  foreach(area main universe)
+    list(TRANSFORM mirrors APPEND "pool/${area}/c/caffe/${caffe_tarball}" OUTPUT_VARIABLE in_area)
+    list(APPEND urls ${in_area})
+  endforeach()
+  list(APPEND urls "https://launchpad.net/ubuntu/+archive/primary/+files/${caffe_tarball}")
+  foreach(url IN LISTS urls)
+    file(DOWNLOAD "${url}" "${destination}.part" STATUS status INACTIVITY_TIMEOUT 30)
+    file(SHA256 "${destination}.part" digest)
+    if(digest STREQUAL caffe_sha256)
+      file(RENAME "${destination}.part" "${destination}")
+      return()
+    endif()
+    string(APPEND failures "\n  ${url}: ${status}")
+  endforeach()
+  message(FATAL_ERROR "No mirror gave Caffe's source. Get ${caffe_tarball} or a checkout of "
+                      "commit 99bd997, and name it in CAFFE_SOURCE. Tried:${failures}")
+endfunction()
+
+# Puts the parts of Caffe that we use into `folder`, unpatched.
+function(unpack_caffe folder)
+  set(source "${CAFFE_SOURCE}")
+  if(NOT source)
+    set(source "${PROJECT_BINARY_DIR}/${caffe_tarball}")
+    if(NOT EXISTS "${source}")
+      download_caffe("${source}")
+    endif()
+  endif()
+  get_filename_component(source "${source}" ABSOLUTE)
+  if(NOT IS_DIRECTORY "${source}")
+    file(ARCHIVE_EXTRACT INPUT "${source}" DESTINATION "${folder}/archive")
+    # Debian's tarball has no top-level folder; GitHub's has one.
+    file(GLOB source "${folder}/archive/caffe.cloc" "${folder}/archive/*/caffe.cloc")
+    cmake_path(GET source PARENT_PATH source)
+  endif()
+  foreach(part LICENSE include python src tools)
+    file(COPY "${source}/${part}" DESTINATION "${folder}" NO_SOURCE_PERMISSIONS)
+  endforeach()
+  file(REMOVE_RECURSE "${folder}/archive")
+endfunction()
+
+# Patches a fresh copy and takes over only the files that changed, so that
+# editing a patch rebuilds no more than it must.
+function(prepare_caffe)
+  set(fresh "${PROJECT_BINARY_DIR}/caffe.fresh")
+  set(messages "${PROJECT_SOURCE_DIR}/layers/messages.proto")
+  file(GLOB patches CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/cmake/patches/*.patch")
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${patches} "${messages}")
+
+  file(REMOVE_RECURSE "${fresh}")
+  unpack_caffe("${fresh}")
+  foreach(patch IN LISTS patches)
+    execute_process(COMMAND patch -p1 --silent --force --fuzz=0 --no-backup-if-mismatch -i "${patch}"
+                    WORKING_DIRECTORY "${fresh}" RESULT_VARIABLE failed)
+    if(failed)
+      message(FATAL_ERROR "${patch} does not apply. The rejected parts are under ${fresh}.")
+    endif()
+  endforeach()
+  file(READ "${messages}" text)
+  file(APPEND "${fresh}/src/caffe/proto/caffe.proto" "\n${text}")
+
+  file(GLOB_RECURSE files RELATIVE "${fresh}" "${fresh}/*")
+  foreach(file IN LISTS files)
+    cmake_path(GET file PARENT_PATH folder)
+    file(MAKE_DIRECTORY "${CAFFE_DIR}/${folder}")
+    file(COPY_FILE "${fresh}/${file}" "${CAFFE_DIR}/${file}" ONLY_IF_DIFFERENT)
+  endforeach()
+  file(REMOVE_RECURSE "${fresh}")
+endfunction()
+
+prepare_caffe()
