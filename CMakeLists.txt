@@ -63,7 +63,9 @@ join_sources(binding_sources 10)
 nanobind_add_module(_caffe NOMINSIZE ${binding_sources})
 target_compile_options(_caffe PRIVATE -O1)
 target_link_libraries(_caffe PRIVATE caffe)
-set_target_properties(_caffe PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}")
+# Hidden symbols would give the module empty layer and solver registries of its own.
+set_target_properties(_caffe PROPERTIES LIBRARY_OUTPUT_DIRECTORY "${package}"
+                      CXX_VISIBILITY_PRESET default)
 file(COPY "${CAFFE_DIR}/python/caffe/" DESTINATION "${package}"
      PATTERN test EXCLUDE PATTERN *.cpp EXCLUDE)
 file(CONFIGURE OUTPUT "${package}/proto/__init__.py" CONTENT "")
