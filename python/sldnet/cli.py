@@ -24,7 +24,7 @@ ALIASES = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one subcommand and returns its exit status."""
-    os.environ.setdefault("GLOG_minloglevel", "2")  # noqa: SIM112 (glog's own spelling)
+    os.environ.setdefault("GLOG_minloglevel", "2")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # File names need not be valid text.
     words = list(sys.argv[1:] if argv is None else argv)

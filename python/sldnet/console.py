@@ -11,7 +11,7 @@ Item = TypeVar("Item")
 
 def progress(items: Iterable[Item], title: str, total: int) -> Iterable[Item]:
     """Counts photos in a bar, which shows only on a terminal."""
-    return tqdm(items, desc=title, total=total, unit="photo", leave=False, disable=None)
+    yield from tqdm(items, desc=title, total=total, unit="photo", leave=False, disable=None)
 
 
 def warn(message: str) -> None:

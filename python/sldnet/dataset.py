@@ -48,7 +48,7 @@ class Dataset:
     @classmethod
     def open(cls, folder: Path | str) -> "Dataset":
         """Lists a dataset. It decodes no image and writes nothing."""
-        folder = Path(os.path.abspath(folder))
+        folder = Path(os.path.abspath(folder))  # noqa: PTH100 (a link keeps its own name)
         if not folder.is_dir():
             raise SldnetError(
                 f"{folder}: no such dataset folder; make one with tools/prepare_dataset.py"
@@ -146,7 +146,7 @@ def match_stem(line: str, stems: Mapping[str, object]) -> str | None:
 def _words(label: str) -> list[str]:
     """The words of left-shoe, LeftShoe, leftshoe or shoe_L, in lower case."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).lower()
-    return re.findall(r"left|right|[^\W_]+", spaced)
+    return re.findall(r"[^\W_]+", re.sub("left|right", r" \g<0> ", spaced))
 
 
 def _normal(name: str) -> str:

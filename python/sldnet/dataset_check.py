@@ -35,7 +35,9 @@ def check_dataset(dataset: Dataset, splits: Sequence[str] = SPLITS) -> None:
 
 def raise_all(errors: Sequence[str], source: object) -> None:
     if errors:
-        raise SldnetError("\n  ".join([f"{source} has {counted(len(errors), 'problem')}:", *errors]))
+        raise SldnetError(
+            "\n  ".join([f"{source} has {counted(len(errors), 'problem')}:", *errors])
+        )
 
 
 def find_problems(dataset: Dataset, splits: Sequence[str] = SPLITS) -> Problems:

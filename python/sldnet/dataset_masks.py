@@ -28,7 +28,7 @@ def read_mask(path: Path, label_count: int) -> Mask:
         values = values // WIDENED
     mask = as_mask(values, label_count, path)
     if label_count == 2 and not is_indexed and is_black_and_white(mask):
-        return (mask == IGNORE).astype(np.uint8)  # With one garment, white can only be that.
+        return mask // IGNORE  # With one garment, white can only be that.
     return mask
 
 

@@ -48,7 +48,7 @@ def visible_files(folder: Path) -> list[Path]:
         wanted = sorted(n for n in folders if not n.startswith(".") and n != "__MACOSX")
         folders.clear()
         for name in wanted:
-            if (real := os.path.realpath(os.path.join(parent, name))) not in seen:
+            if (real := os.path.realpath(Path(parent, name))) not in seen:
                 seen.add(real)
                 folders.append(name)
         found += (Path(parent, name) for name in names if not name.startswith("."))

@@ -119,7 +119,9 @@ def palette() -> NDArray[np.uint8]:
     golden_ratio = (5**0.5 - 1) / 2
     shades = [(0.85, 1.0), (0.95, 0.7), (0.45, 0.95)]  # Saturation and value.
     colours = [colorsys.hsv_to_rgb(i * golden_ratio % 1, *shades[i % 3]) for i in range(254)]
-    table = np.rint(255 * np.array([(0, 0, 0), *colours, (1, 1, 1)])).astype(np.uint8)
+    table: NDArray[np.uint8] = np.rint(255 * np.array([(0, 0, 0), *colours, (1, 1, 1)])).astype(
+        np.uint8
+    )
     table.flags.writeable = False
     return table
 

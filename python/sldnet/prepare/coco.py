@@ -1,0 +1,173 @@
+"""COCO JSON with polygons or either kind of RLE, as ModaNet and Fashionpedia have it."""
+
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+from pycocotools import mask as rle
+
+from sldnet.console import counted, warn
+from sldnet.errors import SldnetError
+from sldnet.files import read_json
+from sldnet.images import check_size
+from sldnet.prepare.download import Download, stays_inside
+from sldnet.prepare.source import (
+    Annotated,
+    Item,
+    Source,
+    expecting,
+    split_named_by,
+    unsplit_if_alone,
+)
+
+# Fashionpedia's sleeves, zippers and the like lie on top of garments, and would hide them.
+PART_SUPERCATEGORIES = {"garment parts", "closures", "decorations"}
+BACKGROUND_NAMES = {"background", "_background_", "__background__"}
+
+Shape = tuple[int, Any]  # A label's index and a segmentation.
+
+
+def read_coco(download: Download) -> Source:
+    """Reads every JSON file of the download. A file's name or folder may tell its split."""
+    photos: dict[str, list[Path]] = {}
+    for photo in download.photos:
+        photos.setdefault(photo.name, []).append(photo)
+    labels = ["background"]
+    items: list[Item] = []
+    for path in download.find("*.json"):
+        coco = _read(path)
+        if not isinstance(coco, dict) or not coco.get("annotations"):
+            warn(f"{path}: holds no COCO annotations, so it is left out")
+            continue
+        split = split_named_by(path.absolute().relative_to(download.root.absolute()))
+        with expecting("COCO JSON", path):
+            shapes = _shapes_by_image(coco, _index_categories(coco["categories"], labels), path)
+            for image in coco["images"]:
+                if image["id"] in shapes:
+                    name = _relative_name(image["file_name"])
+                    find = partial(_find_photo, name, photos.get(name.name, []), path)
+                    load = partial(_load, find, image, shapes[image["id"]])
+                    items.append(Item(str(name.with_suffix("")), f"{path}, {name}", load, split))
+            if bare := len(coco["images"]) - len(shapes):
+                warn(f"{path}: left out {counted(bare, 'photo')} with no outline")
+    if not items:
+        raise SldnetError(
+            f"{download.source}: holds no COCO JSON with outlines (boxes will not do)"
+        )
+    if not photos:
+        raise SldnetError(f"{download.source}: has no photos with it; name them with --images")
+    return Source(download.source, labels, unsplit_if_alone(items))
+
+
+def _read(path: Path) -> Any:
+    if path.stat().st_size < 1024 and b"git-lfs" in path.read_bytes():
+        raise SldnetError(f"{path}: is a Git LFS pointer; run `git lfs pull` to fetch the file")
+    return read_json(path)
+
+
+def _relative_name(file_name: str) -> PurePosixPath:
+    name = PurePosixPath(file_name.replace("\\", "/"))
+    return (
+        name if stays_inside(str(name)) and ":" not in name.parts[0] else PurePosixPath(name.name)
+    )
+
+
+def _index_categories(categories: Sequence[Any], labels: list[str]) -> dict[Any, int | None]:
+    """The label of each category id, or None for a part. Adds new names to `labels`."""
+    indices: dict[Any, int | None] = {}
+    for category in categories:
+        name = category["name"].strip()
+        if category.get("supercategory") in PART_SUPERCATEGORIES:
+            indices[category["id"]] = None
+        elif name.lower() in BACKGROUND_NAMES:
+            labels[0], indices[category["id"]] = name, 0
+        else:
+            if name not in labels:
+                labels.append(name)
+            indices[category["id"]] = labels.index(name)
+    return indices
+
+
+def _shapes_by_image(
+    coco: Mapping[str, Any], indices: Mapping[Any, int | None], path: Path
+) -> dict[Any, list[Shape]]:
+    images = {image["id"] for image in coco["images"]}
+    shapes: dict[Any, list[Shape]] = {}
+    boxes = 0
+    for annotation in coco["annotations"]:
+        for key, known in (("category_id", indices), ("image_id", images)):
+            if annotation[key] not in known:
+                raise SldnetError(
+                    f"{path}: an annotation has the unknown {key} {annotation[key]!r}"
+                )
+        if not annotation.get("segmentation"):
+            boxes += 1
+        elif (index := indices[annotation["category_id"]]) is not None:
+            shapes.setdefault(annotation["image_id"], []).append(
+                (index, annotation["segmentation"])
+            )
+    if boxes:
+        warn(f"{path}: left out {counted(boxes, 'annotation')} with no outline")
+    return shapes
+
+
+def _find_photo(name: PurePosixPath, namesakes: Sequence[Path], json_path: Path) -> Path:
+    found = [p for p in namesakes if p.parts[-len(name.parts) :] == name.parts] or namesakes
+    found = [p for p in found if p.is_relative_to(json_path.parent)] or found
+    if not found:
+        raise SldnetError(f"{json_path}: lists {name}, but there is no such photo")
+    if len(found) > 1:
+        raise SldnetError(f"{json_path}: {name} may be {found[0]} or {found[1]}; use --images")
+    return found[0]
+
+
+def _load(find_photo: partial[Path], image: Mapping[str, Any], shapes: list[Shape]) -> Annotated:
+    """COCO gives no depth order. The smaller of two shapes goes on top, as a belt on a dress."""
+    photo = find_photo()
+    height, width = int(image["height"]), int(image["width"])
+    check_size(width, height, photo)
+    regions = [(index, _runs(shape, height, width)) for index, shape in shapes]
+    mask = np.zeros(width * height, np.uint8)
+    for index, runs in sorted(regions, key=lambda region: -sum(region[1][1::2])):
+        mask[np.repeat(np.arange(len(runs)) % 2 == 1, runs)] = index
+    return photo, mask.reshape(width, height).T
+
+
+def _runs(segmentation: Any, height: int, width: int) -> list[int]:
+    """The lengths of the runs down the columns, outside and inside by turns."""
+    if not isinstance(segmentation, dict):
+        segmentation = _rasterise(segmentation, height, width)
+    if list(segmentation["size"]) != [height, width]:
+        raise ValueError(f"an RLE has the size {segmentation['size']}, not {[height, width]}")
+    counts = segmentation["counts"]
+    runs = _unpack_counts(counts) if isinstance(counts, str) else list(counts)
+    if sum(runs) != height * width or min(runs) < 0:
+        raise ValueError("an RLE's runs do not add up to its size")
+    return runs
+
+
+def _rasterise(polygons: Sequence[Any], height: int, width: int) -> dict[str, Any]:
+    """To the very pixels that COCO's tools give. Their C code trusts its input, so check it."""
+    flat = [np.ravel(np.asarray(polygon, float)) for polygon in polygons]
+    if any(len(p) % 2 or not (abs(p) < 4 * max(height, width)).all() for p in flat):
+        raise ValueError("a polygon lacks a coordinate, or lies far outside its photo")
+    # Fewer than three corners enclose nothing, and pycocotools would take two for a box.
+    corners = [polygon.tolist() for polygon in flat if len(polygon) >= 6] or [[0.0] * 6]
+    merged = rle.merge(rle.frPyObjects(corners, height, width))
+    return {"size": merged["size"], "counts": merged["counts"].decode()}
+
+
+def _unpack_counts(packed: str) -> list[int]:
+    """Five bits a character, lowest first. From the fourth on, a count is a difference."""
+    counts: list[int] = []
+    value = shift = 0
+    for code in (ord(character) - 48 for character in packed):
+        value |= (code & 0x1F) << shift
+        shift += 5
+        if not code & 0x20:
+            value -= (1 << shift) if code & 0x10 else 0
+            counts.append(value + (counts[-2] if len(counts) > 2 else 0))
+            value = shift = 0
+    return counts
