@@ -10,7 +10,7 @@ import sys
 from collections.abc import Sequence
 
 from sldnet import commands
-from sldnet.errors import SldnetError
+from sldnet.console import complain, explain
 
 # Each script in tools/ answers to its own name too.
 ALIASES = {
@@ -40,20 +40,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = explain(error)
         if message is None:
             raise
-        print(f"sldnet: error: {message}", file=sys.stderr)
+        complain(message)
         return 1
-
-
-def explain(error: Exception) -> str | None:
-    """What to tell the user about an error, or None if it is a bug of ours."""
-    caffe_error = getattr(sys.modules.get("caffe"), "Error", SldnetError)
-    if isinstance(error, (SldnetError, caffe_error)):
-        return str(error)
-    if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}" if error.filename else str(error)
-    if isinstance(error, MemoryError):
-        return "out of memory"
-    return None
 
 
 def _parser(wanted: str | None) -> argparse.ArgumentParser:

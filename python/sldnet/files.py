@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -58,6 +58,26 @@ def visible_files(folder: Path) -> list[Path]:
 def write_text(path: Path, text: str) -> None:
     with atomic_file(path) as temporary:
         temporary.write_text(text, encoding="utf-8")
+
+
+def write_json(path: Path, document: object) -> None:
+    write_text(path, json.dumps(document, indent=2, allow_nan=False) + "\n")
+
+
+def check_replaceable_json(path: Path, key: str) -> None:
+    """Refuses a path that is taken, unless by an empty file or by JSON of ours, which has `key`."""
+    if not path.exists() or (path.is_file() and path.stat().st_size == 0):
+        return
+    with suppress(SldnetError):
+        if path.is_file() and isinstance(document := read_json(path), dict) and key in document:
+            return
+    raise not_ours(path)
+
+
+def not_ours(path: Path) -> SldnetError:
+    return SldnetError(
+        f"{path}: exists, and this command did not write it; move it away, or write elsewhere"
+    )
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:

@@ -4,9 +4,11 @@ import colorsys
 import functools
 import hashlib
 import io
+import math
+import os
 import struct
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, PngImagePlugin, UnidentifiedImageError
 
 from sldnet.errors import SldnetError
-from sldnet.files import atomic_file
+from sldnet.files import atomic_file, not_ours
 
 Photo = NDArray[np.uint8]  # Height x width x RGB.
 Mask = NDArray[np.uint8]  # Height x width, a label's index in each pixel.
@@ -24,6 +26,7 @@ Mask = NDArray[np.uint8]  # Height x width, a label's index in each pixel.
 IGNORE = 255
 MAX_LABELS = 255
 MAX_PIXELS = 150_000_000
+NOTE_PREFIX = "sldnet: "
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif"}
     | {".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm"}
@@ -87,20 +90,51 @@ def to_rgb(image: Image.Image) -> Photo:
     return np.array(image if image.mode == "RGB" else image.convert("RGB"))
 
 
+def shrink(pixels: NDArray[np.uint8], area: int, *, is_mask: bool = False) -> NDArray[np.uint8]:
+    """A photo or a mask at about `area` pixels, in the same shape. A smaller one stays as it is."""
+    height, width = pixels.shape[:2]
+    zoom = math.sqrt(area / (height * width))
+    if zoom >= 1:
+        return pixels
+    size = max(1, min(area, round(width * zoom))), max(1, min(area, round(height * zoom)))
+    method = Image.Resampling.NEAREST if is_mask else Image.Resampling.BILINEAR
+    return np.array(Image.fromarray(pixels).resize(size, method, reducing_gap=3))
+
+
 def photo_digest(photo: Photo) -> bytes:
     """Equal for photos with the same pixels, however they were saved."""
     return hashlib.sha256(photo.data).digest() + repr(photo.shape).encode()
 
 
-def write_png(path: Path, image: Image.Image, notes: Mapping[str, str] | None = None) -> None:
-    """Writes a PNG, whole or not at all, with `notes` as its text chunks."""
+def write_png(path: Path, image: Image.Image, note: str | None = None) -> None:
+    """Writes a PNG, whole or not at all. A `note` marks it as a result that we may replace."""
     chunks = PngImagePlugin.PngInfo()
-    for key, text in (notes or {}).items():
-        chunks.add_text(key, text)
+    if note is not None:
+        chunks.add_text("comment", NOTE_PREFIX + note)
     # Masks are small at any level. Photos take several times as long at the usual one.
     level = 6 if image.mode == "P" else 1
     with atomic_file(path) as temporary:
         image.save(temporary, "PNG", pnginfo=chunks, compress_level=level)
+
+
+def write_jpeg(path: Path, image: Image.Image, note: str) -> None:
+    with atomic_file(path) as temporary:
+        image.save(temporary, "JPEG", quality=90, subsampling=0, comment=NOTE_PREFIX + note)
+
+
+def read_note(path: Path) -> str | None:
+    """The note of a result that we wrote, or None for any other file."""
+    try:
+        with open_image(path) as image:
+            comment = os.fsdecode(image.info.get("comment", ""))
+    except SldnetError:
+        return None
+    return comment.removeprefix(NOTE_PREFIX) if comment.startswith(NOTE_PREFIX) else None
+
+
+def check_replaceable_image(path: Path) -> None:
+    if path.exists() and read_note(path) is None:
+        raise not_ours(path)
 
 
 def mask_image(mask: Mask) -> Image.Image:
@@ -109,8 +143,8 @@ def mask_image(mask: Mask) -> Image.Image:
     return image
 
 
-def write_mask(path: Path, mask: Mask, notes: Mapping[str, str] | None = None) -> None:
-    write_png(path, mask_image(mask), notes)
+def write_mask(path: Path, mask: Mask, note: str | None = None) -> None:
+    write_png(path, mask_image(mask), note)
 
 
 @functools.cache

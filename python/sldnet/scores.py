@@ -51,6 +51,25 @@ class Scores:
             },
         )
 
+    def table(self) -> str:
+        """The labels that occur in the truth, and then the three scores, for a terminal."""
+        rows = [f"{'IoU':>7}{'precision':>11}{'recall':>8}{'pixels':>9}  label"]
+        total = sum(score.pixels for score in self.by_label)
+        rows += (
+            f"{_shown(s.iou):>7}{_shown(s.precision):>11}{_shown(s.recall):>8}"
+            f"{s.pixels / total:>9.2%}  {s.label}"
+            for s in self.by_label
+            if s.pixels
+        )
+        baseline = f"all background would get {_shown(self.background_accuracy)}"
+        rows += [
+            "",
+            f"pixel accuracy {_shown(self.accuracy):>7}  ({baseline})",
+            f"mean IoU       {_shown(self.mean_iou):>7}",
+            f"foreground IoU {_shown(self.foreground_iou):>7}",
+        ]
+        return "\n".join(rows)
+
 
 class Scorer:
     """Adds up predictions. The first label is the background; IGNORE in the truth is left out."""
@@ -112,6 +131,10 @@ def _hits_and_unions(confusion: NDArray[np.int64]) -> tuple[NDArray[np.int64], N
 
 def _percent(part: int, whole: int) -> float:
     return 100 * int(part) / int(whole) if whole else math.nan
+
+
+def _shown(percent: float) -> str:
+    return "-" if math.isnan(percent) else f"{percent:.2f}"
 
 
 def _mean(values: Sequence[float]) -> float:

@@ -1,0 +1,77 @@
+"""Score a model on a dataset.
+
+Prints pixel accuracy, mean IoU, foreground IoU and a table by label.
+"""
+
+import argparse
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sldnet.errors import SldnetError
+
+if TYPE_CHECKING:
+    from sldnet.model import Model
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--weights", metavar="FILE", type=Path, required=True, help="a model, or any snapshot"
+    )
+    parser.add_argument(
+        "--dataset", metavar="DIR", type=Path, help="default: the one that it was trained on"
+    )
+    parser.add_argument(
+        "--split", choices=["train", "val", "test"], default="test", help="default: test"
+    )
+    parser.add_argument("--crf", action="store_true", help="refine the masks with a dense CRF")
+    parser.add_argument("--json", metavar="FILE", type=Path, help="write all the scores")
+    parser.add_argument("--save-masks", metavar="DIR", type=Path, help="write DIR/<stem>.png")
+    parser.add_argument(
+        "--other-labels",
+        action="store_true",
+        help="score a dataset with labels that the model lacks, and count those as missed",
+    )
+
+
+def run(args: argparse.Namespace) -> None:
+    from contextlib import nullcontext
+
+    from sldnet.console import counted
+    from sldnet.dataset import Dataset
+    from sldnet.dataset_check import check_dataset
+    from sldnet.evaluate import LabelMatch, evaluate, samples_to_score
+    from sldnet.files import check_replaceable_json, locked, write_json
+    from sldnet.model import Model
+    from sldnet.predict import Predictor
+
+    if args.json:
+        check_replaceable_json(args.json, "foreground_iou")
+    model = Model.load(args.weights)
+    dataset = Dataset.open(args.dataset or _training_dataset(model))
+    if (unknown := LabelMatch.between(model, dataset).unknown) and not args.other_labels:
+        raise SldnetError(
+            f"{args.weights}: made for other labels than {dataset.folder}; it lacks "
+            f"{', '.join(map(repr, unknown))}. Merge or drop those with `prepare_dataset.py "
+            "folder DIR --labels TABLE`, or count them as missed with --other-labels"
+        )
+    photos = counted(len(samples_to_score(dataset, args.split)), f"{args.split} photo")
+    check_dataset(dataset, [args.split])
+    with locked(args.save_masks) if args.save_masks else nullcontext():
+        predictor = Predictor(model)
+        scores = evaluate(predictor, dataset, args.split, args.crf, save_masks=args.save_masks)
+    if args.json:
+        setting = {"weights": str(args.weights), "dataset": dataset.name, "split": args.split}
+        write_json(args.json, setting | {"crf": args.crf} | scores.to_json())
+    print(f"{args.weights} on {dataset.name}: {photos}{', with the CRF' * args.crf}\n")
+    print(scores.table())
+
+
+def _training_dataset(model: "Model") -> Path:
+    """Where it was then, or else under data/, in case the project has moved."""
+    for folder in (model.dataset_folder, Path("data", model.dataset)):
+        if folder and (folder / "labels.txt").exists():
+            return folder
+    raise SldnetError(
+        f"{model.source}: its dataset is no longer at {model.dataset_folder or 'a known place'}; "
+        "name the folder with --dataset"
+    )
