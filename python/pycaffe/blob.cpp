@@ -9,9 +9,12 @@ using Array = nb::ndarray<nb::numpy, float>;
 using Memory = boost::shared_ptr<caffe::SyncedMemory>;
 
 // A NumPy view of `values`, which lie in `memory`. It owns a share of that, so
-// it stays valid after the blob has grown or gone.
+// it stays valid after the blob has grown or gone. While it lives, the memory
+// keeps its array current and trusts no packed copy of it.
 Array View(const Blob& blob, float* values, const Memory& memory) {
+  memory->add_view();
   const nb::capsule owner(new Memory(memory), [](void* held) noexcept {
+    (*static_cast<Memory*>(held))->remove_view();
     delete static_cast<Memory*>(held);
   });
   const std::vector<size_t> shape(blob.shape().begin(), blob.shape().end());

@@ -1,0 +1,30 @@
+// What a net does with its last, small map of scores: enlarge it, and take the
+// softmax, the loss or the best label. The enlarged scores would be mostly
+// memory traffic, so they exist only as one short run of pixels at a time.
+#ifndef SLDNET_CPU_SCORES_HPP_
+#define SLDNET_CPU_SCORES_HPP_
+
+#include "cpu/tensor.hpp"
+
+namespace sldnet {
+
+// fp32 scores, seen at another size, which may be their own.
+struct EnlargedScores {
+  Tensor small;
+  Index height, width;
+  bool align_corners;
+};
+
+// Both write Caffe's own layout.
+void BestLabels(const EnlargedScores& scores, float* labels);
+void Probabilities(const EnlargedScores& scores, float* probabilities);
+
+// The sum of -log p(label) over the pixels whose label is not `ignored`; the
+// others' labels must be in range. Unless `gradient` is null, it receives that
+// sum's gradient for the small scores.
+double CrossEntropy(const EnlargedScores& scores, const float* labels,
+                    float ignored, Tensor* gradient);
+
+}  // namespace sldnet
+
+#endif  // SLDNET_CPU_SCORES_HPP_

@@ -1,0 +1,185 @@
+#include "net/schedule.hpp"
+
+#include <map>
+#include <set>
+
+#include "fast/score_layers.hpp"
+#include "net/step.hpp"
+
+namespace sldnet {
+namespace {
+
+using caffe::ComputeParameter;
+
+Type PrecisionOf(const ComputeParameter& compute) {
+  if (compute.precision() == ComputeParameter::BF16) {
+    Require(ActiveIsa() == Isa::kAvx512,
+            "The net says 'precision: BF16', which needs a CPU with AVX-512. "
+            "Use AUTO or FP32.");
+    return Type::kBf16;
+  }
+  return compute.precision() == ComputeParameter::AUTO && HasNativeBf16()
+             ? Type::kBf16
+             : Type::kFp32;
+}
+
+bool Holds(const Blobs& blobs, const Blob* blob) {
+  return std::find(blobs.begin(), blobs.end(), blob) != blobs.end();
+}
+
+class CpuSchedule : public Schedule {
+ public:
+  CpuSchedule(const Net& net, const ComputeParameter& compute)
+      : net_(net), reuse_memory_(compute.reuse_memory()) {
+    const int layers = net.layers().size();
+    const bool fast = compute.engine() == ComputeParameter::DEFAULT;
+    for (int i = 0; i < layers; ++i) {
+      singles_.push_back(SingleStep(net, i, fast));
+    }
+    while (int(whole_.size()) < layers) {
+      const int first = whole_.size();
+      const Step step = fast && compute.fuse()
+                            ? FusedStep(net, singles_, first, reuse_memory_)
+                            : singles_[first];
+      whole_.resize(step.last + 1, step);
+    }
+    for (std::size_t i = 0; i < net.blobs().size(); ++i) {
+      names_[net.blobs()[i].get()] = net.blob_names()[i];
+    }
+    Configure(PrecisionOf(compute));
+    if (reuse_memory_) PlanRecycling();
+  }
+
+  void Reshape() override {
+    for (std::size_t i = 0; i < whole_.size(); ++i) {
+      const Step& step = whole_[i];
+      if (int(i) != step.last) continue;
+      ReshapeMembers(step);
+      step.layer->Reshape(step.bottom, step.top);
+    }
+  }
+
+  float Forward(int layer, bool whole) override {
+    const Step& step = (whole ? whole_ : singles_)[layer];
+    ran_whole_[layer] = whole;
+    if (layer != step.last) return 0;
+    ReshapeMembers(step);
+    const float loss = step.layer->Forward(step.bottom, step.top);
+    if (!whole || !reuse_memory_) return loss;
+    for (int i = step.first; i < step.last; ++i) {
+      for (const Blob* blob : singles_[i].top) {
+        if (Holds(step.top, blob)) continue;
+        Data(blob).Skip(names_[blob]);
+        Diff(blob).Skip(names_[blob]);
+      }
+    }
+    for (const Blob* blob : finished_[layer]) Data(blob).Recycle(names_[blob]);
+    return loss;
+  }
+
+  void Backward(int layer, int start, int end) override {
+    const Step& step = (ran_whole_[layer] ? whole_ : singles_)[layer];
+    Require(start >= step.last && end <= step.first, "Layers '",
+            net_.layer_names()[step.first], "' to '",
+            net_.layer_names()[step.last], "' ran as one step, so a backward ",
+            "pass cannot start or end among them. Say ",
+            "'compute { fuse: false }' in the net.");
+    if (layer != step.last) return;
+    step.layer->Backward(step.top, step.propagate_down, step.bottom);
+    if (!ran_whole_[layer] || !reuse_memory_) return;
+    for (const Blob* blob : step.top) {
+      if (kept_.count(blob) || Holds(step.bottom, blob)) continue;
+      Diff(blob).Recycle(names_[blob]);
+    }
+  }
+
+ private:
+  // Gives the blobs inside a fused step their shapes, and checks them.
+  void ReshapeMembers(const Step& step) const {
+    // Scores at a large photo's size would be more than a blob can describe.
+    if (step.first == step.last || dynamic_cast<FastArgMax*>(step.layer))
+      return;
+    for (int i = step.first; i <= step.last; ++i) {
+      singles_[i].layer->Reshape(singles_[i].bottom, singles_[i].top);
+    }
+  }
+
+  // Offsets, scores, outputs and all that stock code reads stay fp32.
+  std::set<const Blob*> BlobsInFp32() const {
+    std::set<const Blob*> exact(net_.output_blobs().begin(),
+                                net_.output_blobs().end());
+    using Need = TensorLayer::Need;
+    for (auto step = singles_.rbegin(); step != singles_.rend(); ++step) {
+      const bool exact_top =
+          std::any_of(step->top.begin(), step->top.end(),
+                      [&](const Blob* blob) { return exact.count(blob); });
+      for (std::size_t i = 0; i < step->bottom.size(); ++i) {
+        const Need need = step->fast() ? step->fast()->NeedOf(i) : Need::kFp32;
+        if (need == Need::kFp32 || (need == Need::kSameAsTop && exact_top)) {
+          exact.insert(step->bottom[i]);
+        }
+      }
+    }
+    return exact;
+  }
+
+  void Configure(Type precision) {
+    const std::set<const Blob*> exact = BlobsInFp32();
+    for (const auto* steps : {&singles_, &whole_}) {
+      for (const Step& step : *steps) {
+        if (!step.fast()) continue;
+        step.fast()->Configure(
+            {precision, exact.count(step.top[0]) ? Type::kFp32 : precision,
+             net_.layer_need_backward()[step.last], reuse_memory_});
+      }
+    }
+  }
+
+  void PlanRecycling() {
+    kept_.insert(net_.output_blobs().begin(), net_.output_blobs().end());
+    // A Split's tops share the memory of its bottom.
+    std::map<const Blob*, const Blob*> shared;
+    const auto owner = [&](const Blob* blob) {
+      return shared.emplace(blob, blob).first->second;
+    };
+    std::map<const Blob*, int> last_use;
+    for (const Step& step : singles_) {
+      const bool split =
+          net_.layers()[step.last]->layer_param().type() == "Split";
+      if (split) {
+        for (const Blob* blob : step.top) shared[blob] = owner(step.bottom[0]);
+      }
+      for (const Blobs* blobs : {&step.bottom, &step.top}) {
+        for (const Blob* blob : *blobs) {
+          last_use[owner(blob)] = whole_[step.last].last;
+          if (!step.fast()) kept_.insert(blob);
+        }
+      }
+      // A top's diff holds its loss weight.
+      for (std::size_t i = 0; i < step.top.size(); ++i) {
+        if (step.layer->loss(i)) kept_.insert(step.top[i]);
+      }
+    }
+    for (const Blob* blob : kept_) last_use.erase(owner(blob));
+    for (const auto& [blob, layer] : last_use) finished_[layer].push_back(blob);
+  }
+
+  const Net& net_;
+  const bool reuse_memory_;
+  // For each layer, the step that runs it by itself, and in a whole pass.
+  std::vector<Step> singles_, whole_;
+  std::map<int, bool> ran_whole_;
+  std::map<const Blob*, std::string> names_;
+  // Blobs that are never recycled, and those whose last use is at each layer.
+  std::set<const Blob*> kept_;
+  std::map<int, std::vector<const Blob*>> finished_;
+};
+
+}  // namespace
+
+std::shared_ptr<Schedule> Schedule::For(const Net& net,
+                                        const ComputeParameter& compute) {
+  return std::make_shared<CpuSchedule>(net, compute);
+}
+
+}  // namespace sldnet

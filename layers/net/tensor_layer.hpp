@@ -1,0 +1,110 @@
+// The base of every layer whose CPU passes work on tensors.
+#ifndef SLDNET_NET_TENSOR_LAYER_HPP_
+#define SLDNET_NET_TENSOR_LAYER_HPP_
+
+#include <algorithm>
+#include <utility>
+#include <vector>
+
+#include "caffe/layer.hpp"
+#include "error.hpp"
+#include "net/blob_tensor.hpp"
+
+namespace sldnet {
+
+using Layer = caffe::Layer<float>;
+
+// What the net around a layer asks of it.
+struct Settings {
+  // The type that products are taken in.
+  Type precision = Type::kFp32;
+  Type output_type = Type::kFp32;
+  bool needs_backward = true;
+  // Whether one backward pass may free what the forward pass kept for it.
+  bool reuse_memory = false;
+};
+
+class TensorLayer : public Layer {
+ public:
+  explicit TensorLayer(const caffe::LayerParameter& param) : Layer(param) {}
+
+  virtual void Configure(const Settings& settings) { settings_ = settings; }
+
+  // What a bottom needs, in a net that runs in bf16.
+  enum class Need { kBf16, kSameAsTop, kFp32 };
+  virtual Need NeedOf(int bottom) const { return Need::kSameAsTop; }
+
+ protected:
+  // Keeps tensors from the forward pass, if a backward pass may follow.
+  void Save(std::vector<Tensor> tensors) {
+    if (settings_.needs_backward) saved_ = std::move(tensors);
+  }
+
+  std::vector<Tensor> Saved() {
+    Expect(!saved_.empty(), "needs a forward pass before a backward pass.");
+    return settings_.reuse_memory ? std::exchange(saved_, {}) : saved_;
+  }
+
+  template <typename... Parts>
+  void Expect(bool condition, const Parts&... parts) const {
+    Require(condition, "Layer '", layer_param_.name(), "' ", parts...);
+  }
+
+  // For our own layers, which take images and never run in place.
+  void ExpectImages(const Blobs& bottom, const Blobs& top,
+                    std::size_t images) const {
+    for (std::size_t i = 0; i < images; ++i) {
+      Expect(bottom[i]->num_axes() == 4 && bottom[i]->count() > 0,
+             "needs N x C x H x W values in '", layer_param_.bottom(i),
+             "', not ", bottom[i]->shape_string(), ".");
+    }
+    Expect(std::find_first_of(top.begin(), top.end(), bottom.begin(),
+                              bottom.end()) == top.end(),
+           "cannot run in place.");
+  }
+
+  // For bottoms that the result does not depend on smoothly, or at all.
+  static void ZeroGradients(const std::vector<bool>& propagate_down,
+                            const Blobs& bottom, std::size_t first) {
+    for (std::size_t i = first; i < bottom.size(); ++i) {
+      if (propagate_down[i]) Diff(bottom[i]).StoreZero();
+    }
+  }
+
+  Settings settings_;
+
+ private:
+  std::vector<Tensor> saved_;
+};
+
+// Runs in place of a stock layer, which keeps the parameters and shape rules.
+class StandIn : public TensorLayer {
+ public:
+  explicit StandIn(Layer* stock) : TensorLayer(NameOf(*stock)), stock_(stock) {}
+
+  void Reshape(const Blobs& bottom, const Blobs& top) override {
+    stock_->Reshape(bottom, top);
+  }
+
+ protected:
+  Layer* stock_;
+
+ private:
+  static caffe::LayerParameter NameOf(const Layer& layer) {
+    caffe::LayerParameter param;
+    param.set_name(layer.layer_param().name());
+    param.set_phase(layer.layer_param().phase());
+    return param;
+  }
+};
+
+}  // namespace sldnet
+
+// Our layers exist for float alone, the type of pycaffe and the caffe tool.
+#define SLDNET_REGISTER_LAYER(type)                                      \
+  static caffe::LayerRegisterer<float> register_##type(                  \
+      #type, [](const caffe::LayerParameter& param) {                    \
+        return caffe::shared_ptr<sldnet::Layer>(new type##Layer(param)); \
+      })
+
+#endif  // SLDNET_NET_TENSOR_LAYER_HPP_
