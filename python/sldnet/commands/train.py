@@ -1,0 +1,119 @@
+"""Train a model on a dataset, or run a solver file.
+
+Keeps the model that scores best on the validation photos as RUN/model.caffemodel. Ctrl-C saves
+a snapshot and stops. The same command again resumes, and ends as if it had never stopped.
+"""
+
+import argparse
+import math
+import re
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from sldnet.commands import positive_int
+from sldnet.commands.pairs import add_search_arguments
+from sldnet.errors import SldnetError
+
+if TYPE_CHECKING:
+    from sldnet.train.recipe import Recipe
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    what = parser.add_mutually_exclusive_group(required=True)
+    what.add_argument("dataset", nargs="?", type=Path, help="a dataset folder")
+    what.add_argument("--solver", type=Path, metavar="FILE", help="a solver's prototxt")
+    parser.add_argument("--out", type=Path, metavar="RUN", help="the folder for this run")
+    parser.add_argument("--seed", type=seed, metavar="N", help="default: 0")
+    recipe = add_recipe_arguments(parser)
+    for idea, meaning in (
+        ("interaction", "one stream, with no exemplar"),
+        ("deformable", "plain convolutions"),
+    ):
+        recipe.add_argument(
+            f"--no-{idea}", dest=idea, action="store_false", default=None, help=meaning
+        )
+    add_search_arguments(parser)
+
+
+def add_recipe_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+    group = parser.add_argument_group("recipe")
+    group.add_argument(
+        "--iterations", type=_count, metavar="N", help="default: about nine passes over the photos"
+    )
+    group.add_argument(
+        "--backbone", help="pspnet18 (default), pspnet50, pspnet50_ade20k, deeplab_vgg16 or segnet"
+    )
+    group.add_argument("--size", type=_size, metavar="HEIGHTxWIDTH", help="default: 384x256")
+    group.add_argument(
+        "--weights", type=Path, metavar="FILE", help="start from these, and not from ImageNet's"
+    )
+    group.add_argument("--batch-size", type=_count, metavar="N", help="default: 2")
+    group.add_argument(
+        "--learning-rate", type=_rate, metavar="RATE", help="default: what suits the backbone"
+    )
+    group.add_argument(
+        "--validate-every", type=_count, metavar="N", help="default: a tenth of the iterations"
+    )
+    return group
+
+
+def recipe_from(args: argparse.Namespace) -> "Recipe":
+    from sldnet.train.recipe import Recipe
+
+    given = {field.name: getattr(args, field.name, None) for field in fields(Recipe)}
+    return Recipe(**{name: value for name, value in given.items() if value is not None})
+
+
+def run(args: argparse.Namespace) -> None:
+    from sldnet.dataset import Dataset
+    from sldnet.dataset_check import check_dataset
+    from sldnet.retrieve.search import Search
+    from sldnet.train.from_dataset import train_on_dataset
+    from sldnet.train.from_solver import train_with_solver
+    from sldnet.train.progress import describe
+    from sldnet.train.recipe import Recipe
+
+    recipe, search = recipe_from(args), Search(args.exemplars, args.openpose, args.joints)
+    if args.solver:
+        if recipe != Recipe(iterations=recipe.iterations, seed=recipe.seed) or search != Search():
+            raise SldnetError("--solver goes with --out, --iterations and --seed, and nothing else")
+        outcome = train_with_solver(args.solver, args.out, args.iterations, args.seed)
+    elif args.out is None:
+        raise SldnetError("say where the run goes, with --out RUN")
+    elif not recipe.interaction and search != Search():
+        raise SldnetError("--no-interaction uses no exemplars, so it takes no search options")
+    else:
+        dataset = Dataset.open(args.dataset)
+        check_dataset(dataset)
+        outcome = train_on_dataset(dataset, args.out, recipe, search)
+    print(f"{outcome.folder.model}: from iteration {outcome.best['iteration']}")
+    print(f"  {describe(outcome.best)}")
+
+
+def seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**31:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number from 0 to 2^31 - 1")
+    return int(text)
+
+
+def _count(text: str) -> int:
+    if positive_int(text) > 10**9:
+        raise argparse.ArgumentTypeError(f"{text} is over the limit of a billion")
+    return int(text)
+
+
+def _size(text: str) -> tuple[int, int]:
+    match = re.fullmatch(r"(\d+)[xX×](\d+)", text)
+    if not match or min(map(int, match.groups())) < 32:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 384x256, from 32x32 up")
+    return int(match[1]), int(match[2])
+
+
+def _rate(text: str) -> float:
+    try:
+        if 0 < float(text) < math.inf:
+            return float(text)
+    except ValueError:
+        pass
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number above 0")

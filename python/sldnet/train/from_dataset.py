@@ -1,0 +1,80 @@
+"""A whole run from a dataset folder: pairs, prototxts, training and the best model."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from caffe.proto.caffe_pb2 import NetParameter, SolverParameter
+
+from sldnet.console import counted
+from sldnet.dataset import Dataset
+from sldnet.nets import to_text
+from sldnet.nets.prototxts import GENERATED, write_prototxts
+from sldnet.pretrained import load_starting_weights, starting_weights
+from sldnet.retrieve.pairs_lmdb import build_pairs
+from sldnet.retrieve.search import Search
+from sldnet.train.identity import digest, file_digest, sample_digests
+from sldnet.train.loop import SNAPSHOT_SECONDS, SNAPSHOTS_KEPT, Loop, Outcome, outcome_of
+from sldnet.train.progress import say
+from sldnet.train.recipe import Recipe
+from sldnet.train.run_folder import RunFolder
+from sldnet.train.validation import validation_photos
+
+GRAPH_FILE = "train.prototxt"
+PAIRS_FOLDER = "pairs.lmdb"
+
+
+def train_on_dataset(dataset: Dataset, out: Path, recipe: Recipe, search: Search) -> Outcome:
+    """Starts, resumes or just reports the run in `out`, on a dataset that has been checked."""
+    search = replace(search, seed=recipe.seed) if recipe.interaction else Search("none")
+    training, validation = dataset.split("train"), validation_photos(dataset.split("val"))
+    graph = recipe.graph(dataset.labels, Path(PAIRS_FOLDER))
+    solver = recipe.solver(len(training))
+    settings = asdict(recipe) | {
+        "iterations": solver.max_iter,
+        "learning_rate": float(f"{solver.base_lr:g}"),
+        "validate_every": solver.test_interval,
+        "weights": file_digest(recipe.weights) if recipe.weights else "the default",
+        "exemplars": search.name(training),
+        "labels": dataset.labels,
+    }
+    files = sample_digests(dataset, {"train": training, "val": validation})
+    files["the generated graph"] = digest(graph)
+
+    with RunFolder.lock(out) as folder:
+        folder.commit_to(settings, files)
+        if outcome := outcome_of(folder, solver.max_iter):
+            return outcome
+        # A resumed run has its weights in the snapshot.
+        weights = None if folder.snapshots() else starting_weights(recipe.backbone, recipe.weights)
+        if not folder.snapshots():
+            _write_prototxts(folder, solver, graph, weights)
+        build_pairs(dataset, folder.path / PAIRS_FOLDER, search)
+        solver.net_param.CopyFrom(recipe.graph(dataset.labels, folder.path / PAIRS_FOLDER))
+        loop = Loop(solver, folder)
+        if weights:
+            load_starting_weights(loop.solver.net, recipe.backbone, weights)
+        photos = counted(len(training), "photo")
+        say(f"Training {graph.name} on {photos} for {counted(solver.max_iter, 'iteration')}")
+        return loop.run(validation)
+
+
+def _write_prototxts(
+    folder: RunFolder, solver: SolverParameter, graph: NetParameter, weights: Path | None
+) -> None:
+    """The run as plain Caffe files, to read, or to start a variation from."""
+    standalone = SolverParameter(
+        net=GRAPH_FILE,
+        weights=[str(weights.resolve())] if weights else [],
+        display=10,
+        snapshot_prefix="variation/snapshot",
+        snapshot_seconds=SNAPSHOT_SECONDS,
+        snapshot_keep=SNAPSHOTS_KEPT,
+    )
+    standalone.MergeFrom(solver)
+    comment = f"{GENERATED}\nA record of this run, which does not read it. Paths start here."
+    write_prototxts(
+        {
+            folder.path / "solver.prototxt": to_text(standalone, comment),
+            folder.path / GRAPH_FILE: to_text(graph, comment),
+        }
+    )
