@@ -194,6 +194,14 @@ def test_labelme(tmp_path):
     assert_masks(dataset, {"turned": expected, "embedded": expected})
 
 
+@pytest.mark.parametrize(("point", "cause"), [("NaN", "not a number"), ("", "not valid JSON")])
+def test_bad_labelme(tmp_path, capsys, point, cause):
+    shape = f'{{"label": "top", "points": [[1, 1], [5, 1], [5, {point}]]}}'
+    (tmp_path / "a.json").write_text(f'{{"shapes": [{shape}], "imageHeight": 8, "imageWidth": 8}}')
+    message = refusal(capsys, "prepare", "labelme", tmp_path, "--out", tmp_path / "out")
+    assert "a.json: " in message and cause in message
+
+
 @pytest.mark.parametrize(
     ("kind", "photos", "masks", "swapped"),
     [

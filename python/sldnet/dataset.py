@@ -3,7 +3,6 @@
 import hashlib
 import os
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from sldnet.dataset_masks import fit_mask, read_mask
 from sldnet.errors import SldnetError
-from sldnet.files import read_lines, visible_files
+from sldnet.files import normal, read_lines, visible_files
 from sldnet.images import MAX_LABELS, Mask, Photo, is_photo, read_oriented_photo
 
 SPLITS = ("train", "val", "test")
@@ -129,7 +128,7 @@ def files_by_stem(folder: Path, errors: list[str]) -> dict[str, Path]:
     """The images below a folder, by their path there without its suffix."""
     found: dict[str, Path] = {}
     for path in filter(is_photo, visible_files(folder)):
-        stem = _normal(path.relative_to(folder).with_suffix("").as_posix())
+        stem = normal(path.relative_to(folder).with_suffix("").as_posix())
         if found.setdefault(stem, path) != path:
             errors.append(f"{path}: has the same stem as {found[stem].name}; rename or remove one")
     return found
@@ -137,7 +136,7 @@ def files_by_stem(folder: Path, errors: list[str]) -> dict[str, Path]:
 
 def match_stem(line: str, stems: Mapping[str, object]) -> str | None:
     """The stem that a line of a split list means. It may have a suffix, or begin with images/."""
-    name = _normal(line).replace("\\", "/").removeprefix("./")
+    name = normal(line).replace("\\", "/").removeprefix("./")
     names = [name, name.removeprefix("images/")]
     names += [n.removesuffix(PurePosixPath(n).suffix) for n in names if is_photo(Path(n))]
     return next((name for name in names if name in stems), None)
@@ -147,10 +146,6 @@ def _words(label: str) -> list[str]:
     """The words of left-shoe, LeftShoe, leftshoe or shoe_L, in lower case."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label).lower()
     return re.findall(r"[^\W_]+", re.sub("left|right", r" \g<0> ", spaced))
-
-
-def _normal(name: str) -> str:
-    return unicodedata.normalize("NFC", name)  # macOS spells accents apart in file names.
 
 
 def _find_samples(folder: Path, label_count: int, errors: list[str]) -> dict[str, Sample]:

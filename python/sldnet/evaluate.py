@@ -70,3 +70,14 @@ def evaluate(
 
 def predict_mask(predictor: Predictor, photo: Photo, crf: bool) -> Mask:
     return refined_mask(predictor, photo, predictor.scores(photo)) if crf else predictor.mask(photo)
+
+
+def training_dataset(model: Model) -> Path:
+    """Where it was then, or else under data/, in case the project has moved."""
+    for folder in (model.dataset_folder, Path("data", model.dataset)):
+        if folder and (folder / "labels.txt").exists():
+            return folder
+    raise SldnetError(
+        f"{model.source}: its dataset is no longer at {model.dataset_folder or 'a known place'}; "
+        "name the folder with --dataset"
+    )

@@ -6,6 +6,7 @@ import json
 import os
 import secrets
 import shutil
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -26,7 +27,12 @@ def read_text(path: Path) -> str:
 
 def read_lines(path: Path) -> list[str]:
     """The lines that are not blank, stripped."""
-    return [line.strip() for line in read_text(path).split("\n") if line.strip()]
+    return [line.strip() for line in normal(read_text(path)).split("\n") if line.strip()]
+
+
+def normal(name: str) -> str:
+    """One spelling for each accented letter. macOS often keeps the accent apart."""
+    return unicodedata.normalize("NFC", name)
 
 
 def read_json(path: Path) -> Any:

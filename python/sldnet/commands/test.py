@@ -5,12 +5,8 @@ Prints pixel accuracy, mean IoU, foreground IoU and a table by label.
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from sldnet.errors import SldnetError
-
-if TYPE_CHECKING:
-    from sldnet.model import Model
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -39,7 +35,7 @@ def run(args: argparse.Namespace) -> None:
     from sldnet.console import counted
     from sldnet.dataset import Dataset
     from sldnet.dataset_check import check_dataset
-    from sldnet.evaluate import LabelMatch, evaluate, samples_to_score
+    from sldnet.evaluate import LabelMatch, evaluate, samples_to_score, training_dataset
     from sldnet.files import check_replaceable_json, locked, write_json
     from sldnet.model import Model
     from sldnet.predict import Predictor
@@ -47,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         check_replaceable_json(args.json, "foreground_iou")
     model = Model.load(args.weights)
-    dataset = Dataset.open(args.dataset or _training_dataset(model))
+    dataset = Dataset.open(args.dataset or training_dataset(model))
     if (unknown := LabelMatch.between(model, dataset).unknown) and not args.other_labels:
         raise SldnetError(
             f"{args.weights}: made for other labels than {dataset.folder}; it lacks "
@@ -64,14 +60,3 @@ def run(args: argparse.Namespace) -> None:
         write_json(args.json, setting | {"crf": args.crf} | scores.to_json())
     print(f"{args.weights} on {dataset.name}: {photos}{', with the CRF' * args.crf}\n")
     print(scores.table())
-
-
-def _training_dataset(model: "Model") -> Path:
-    """Where it was then, or else under data/, in case the project has moved."""
-    for folder in (model.dataset_folder, Path("data", model.dataset)):
-        if folder and (folder / "labels.txt").exists():
-            return folder
-    raise SldnetError(
-        f"{model.source}: its dataset is no longer at {model.dataset_folder or 'a known place'}; "
-        "name the folder with --dataset"
-    )

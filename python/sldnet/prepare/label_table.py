@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sldnet.console import warn
 from sldnet.dataset import check_labels
 from sldnet.errors import SldnetError
-from sldnet.files import read_json
+from sldnet.files import normal, read_json
 from sldnet.images import IGNORE
 
 
@@ -30,12 +30,13 @@ class LabelTable:
             for old in entry if isinstance(entry, list) else [entry]:
                 if not isinstance(old, str):
                     raise SldnetError(f"{path}: {new!r} must list names in quotes, not {old!r}")
-                if new_name.setdefault(old, new) != new:
-                    raise SldnetError(f"{path}: {old!r} is in both {new_name[old]!r} and {new!r}")
-        return cls(path, list(table), new_name)
+                if (first := new_name.setdefault(normal(old), normal(new))) != normal(new):
+                    raise SldnetError(f"{path}: {old!r} is in both {first!r} and {new!r}")
+        return cls(path, list(map(normal, table)), new_name)
 
     def apply(self, old_labels: Sequence[str]) -> tuple[list[str], NDArray[np.uint8]]:
         """The new labels, and the new index for each old one. The background stays first."""
+        old_labels = list(map(normal, old_labels))
         new_name = {name: name for name in self.labels} | self.new_name
         background = new_name.setdefault(old_labels[0], "background")
         labels = [background, *(label for label in self.labels if label != background)]

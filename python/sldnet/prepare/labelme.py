@@ -75,6 +75,8 @@ def _load(path: Path, index_of: Mapping[str, int], images: Path | None) -> Annot
 
 def _draw(draw: ImageDraw.ImageDraw, shape: Mapping[str, Any], index: int, path: Path) -> None:
     points = [(float(x), float(y)) for x, y in shape["points"]]
+    if not np.isfinite(points).all():
+        raise SldnetError(f"{path}: a point of {shape['label']!r} is not a number")
     match shape.get("shape_type") or "polygon":
         case "polygon" | "oriented_rectangle":
             draw.polygon(points, fill=index, outline=index)

@@ -56,6 +56,8 @@ def staged_dataset(out: Path) -> Iterator[Path]:
 
 def write_dataset(source: Source, folder: Path, table: LabelTable | None, seed: int) -> None:
     """Photos are copied byte for byte. Every bad item is told at once."""
+    if len(source.labels) < 2:  # The errors may be why.
+        raise_all(source.errors, source.name)
     check_labels(source.labels, source.name)
     labels, lookup = table.apply(source.labels) if table else (source.labels, None)
     if not source.items and not source.errors:
@@ -95,7 +97,7 @@ def _write_item(
 ) -> bytes | SldnetError:
     """Returns the photo's digest, or what is wrong with the item."""
     try:
-        with expecting("what this format holds", item.origin):
+        with expecting("a valid annotation", item.origin):
             file, values = item.load()
         name = file if isinstance(file, Path) else Path(str(item.origin))
         if isinstance(file, Path) and not file.is_file():
