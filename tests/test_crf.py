@@ -66,7 +66,7 @@ def test_an_empty_street_stays_background():
     assert not refined(COLOURS[mask], blurred_scores(mask)).any()
 
 
-@settings(derandomize=True, deadline=None, max_examples=40)
+@settings(max_examples=40)
 @given(*[st.integers(1, 30)] * 2, *[st.integers(1, 6)] * 2, st.integers(2, 40), st.integers(0, 9))
 def test_without_kernels_it_keeps_the_nets_answer(height, width, rows, columns, count, spread):
     rng = np.random.default_rng(0)

@@ -189,7 +189,7 @@ def test_what_a_lone_test_list_leaves_is_train_and_val(tmp_path):
     assert sorted(splits["train"] + splits["val"]) == list("acde")
 
 
-@settings(derandomize=True, deadline=None, max_examples=50)
+@settings(max_examples=50)
 @given(st.lists(st.text("abcé春", min_size=1), unique=True, max_size=40), st.integers(0, 9))
 def test_a_drawn_split_is_a_partition_that_ignores_order(stems, seed):
     splits = draw_splits([[stem] for stem in stems], ["val", "test"], seed)

@@ -72,7 +72,7 @@ def test_coco_polygons_and_both_kinds_of_rle(tmp_path):
     assert_masks(dataset, {"a": expected})
 
 
-@settings(derandomize=True, deadline=None, max_examples=50)
+@settings(max_examples=50)
 @given(arrays(bool, array_shapes(min_dims=2, max_dims=2, max_side=70)), st.booleans())
 def test_string_rle_agrees_with_pycocotools(region, inverted):
     runs = _runs(packed(region ^ inverted), *region.shape)

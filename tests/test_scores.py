@@ -43,7 +43,7 @@ def masks(values):
     return arrays(np.uint8, 12, elements=st.sampled_from(values))
 
 
-@settings(derandomize=True, deadline=None, max_examples=60)
+@settings(max_examples=60)
 @given(st.lists(st.tuples(masks([0, 1, 2, IGNORE]), masks([0, 1, 2, 3])), min_size=1, max_size=3))
 def test_scores_agree_with_sets_of_pixels(pairs):
     def pixels(side, labels, photos):

@@ -202,7 +202,7 @@ def test_a_file_of_the_users_is_not_overwritten(segment, name):
     assert status == 1 and name in printed and Path("out", name).read_text() == "mine"
 
 
-@settings(derandomize=True, deadline=None, max_examples=100)
+@settings(max_examples=100)
 @given(st.lists(st.text("aA./\\ -1帽", min_size=1, max_size=4), unique=True))
 def test_labels_become_safe_and_distinct_file_names(labels):
     names = file_names(labels).values()
