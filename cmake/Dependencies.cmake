@@ -22,9 +22,10 @@ find_path(OPENBLAS_INCLUDE cblas.h PATH_SUFFIXES openblas-openmp openblas REQUIR
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT SLDNET_SYSTEM_ONEDNN)
   execute_process(
     COMMAND "${Python_EXECUTABLE}" -c [[
-import importlib.metadata
-paths = (file.locate().resolve() for file in importlib.metadata.files("onednn-devel-cpu-gomp"))
-print(next(path for path in paths if path.name == "dnnl-config.cmake" and path.exists()).parents[3])
+import importlib.metadata, os
+files = importlib.metadata.files("onednn-devel-cpu-gomp")
+config = next(file for file in files if file.name == "dnnl-config.cmake")
+print(os.path.normpath(config.locate() / "../../../.."))
 ]]
     OUTPUT_VARIABLE wheel OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
   set(ONEDNN_LIBRARY "${wheel}/lib/libdnnl.so.3")

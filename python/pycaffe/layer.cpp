@@ -1,5 +1,6 @@
 #include "binding.hpp"
 #include "caffe/layer_factory.hpp"
+#include "pair_data_layer.hpp"
 
 namespace pycaffe {
 namespace {
@@ -68,6 +69,8 @@ void BindLayer(nb::module_& module) {
       .def_prop_ro("type", &Layer::type)
       .def("setup", &CallNative<&Layer::LayerSetUp>)
       .def("reshape", &CallNative<&Layer::Reshape>);
+  nb::class_<sldnet::PairDataLayer, Layer>(module, "PairDataLayer")
+      .def_prop_ro("seconds_waited", &sldnet::PairDataLayer::seconds_waited);
   nb::bind_vector<LayerVec>(module, "LayerVec");
 
   caffe::LayerRegistry<float>::AddCreator("Python", &CreatePythonLayer);

@@ -1,7 +1,7 @@
 #include "binding.hpp"
 #include "caffe/layers/memory_data_layer.hpp"
-#include "caffe/util/io.hpp"
 #include "caffe/util/upgrade_proto.hpp"
+#include "solver/weights.hpp"
 
 namespace pycaffe {
 namespace {
@@ -29,7 +29,8 @@ void CopyFrom(Net& net, nb::handle weights) {
   if (IsMessage(weights)) {
     net.CopyTrainedLayersFrom(FromPython<NetParameter>(weights));
   } else {
-    net.CopyTrainedLayersFrom(ToPath(weights).string());
+    sldnet::Weights<float>::Load(ToPath(weights), sldnet::Fill::kSomeLayers,
+                                 &net);
   }
 }
 
@@ -70,9 +71,9 @@ nb::object ToProto(const Net& net) {
 }
 
 void Save(const Net& net, const Path& file) {
-  NetParameter param;
-  net.ToProto(&param);
-  caffe::WriteProtoToBinaryFile(param, file.string());
+  sldnet::AtomicFiles files;
+  sldnet::Weights<float>::Save(net, /*with_diffs=*/false, file, &files);
+  files.Commit();
 }
 
 using Batch = nb::ndarray<float, nb::ndim<4>, nb::c_contig, nb::device::cpu>;
