@@ -37,7 +37,8 @@ def run(args: argparse.Namespace) -> None:
         architecture = Architecture(
             args.backbone or files.PAPER_BACKBONE, not args.no_interaction, not args.no_deformable
         )
-        frame = tuple(args.frame or PAPER_FRAME)
-        texts = files.prototxts(architecture, {dataset.name: dataset.labels}, args.out, frame)
+        height, width = args.frame or PAPER_FRAME
+        labels = {dataset.name: dataset.labels}
+        texts = files.prototxts(architecture, labels, args.out, (height, width))
     files.write_prototxts(texts)
     print(*texts, sep="\n")

@@ -58,7 +58,7 @@ def training_net(
     frame: tuple[int, int] = PAPER_FRAME,
     data: PairDataParameter | None = None,
     precision: str = "FP32",
-    rates: Rates = Rates(),
+    rates: Rates | None = None,
 ) -> NetParameter:
     """The graph that learns from the pairs LMDB `source`.
 
@@ -69,7 +69,7 @@ def training_net(
     description = _description(architecture.backbone, labels, frame)
     data = PairDataParameter() if data is None else data
     builder = Builder(
-        rates=rates,
+        rates=rates or Rates(),
         deformable=architecture.deformable,
         batch_size=data.batch_size,
         shared=architecture.interaction,

@@ -1,0 +1,1 @@
+"""Times sldnet beside its peers. `python -m benchmarks --help` says how."""

@@ -1,0 +1,1 @@
+"""Each function here sets up one contender for one kind of task, and returns its `Work`."""

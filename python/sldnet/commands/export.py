@@ -1,0 +1,22 @@
+"""Write a model as ONNX, with its resizing, normalisation and labels inside.
+
+It takes `photo` (batch x height x width x RGB, uint8, any size) and gives `mask` and `scores`.
+"""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--weights", type=Path, required=True, metavar="FILE", help="a model or a snapshot"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="FILE")
+
+
+def run(args: argparse.Namespace) -> None:
+    from sldnet.export import export_onnx
+    from sldnet.model import Model
+
+    export_onnx(Model.load(args.weights), args.out)
+    print(f"wrote {args.out}")

@@ -1,0 +1,49 @@
+import csv
+
+import numpy as np
+import pytest
+from benchmarks import results
+from benchmarks.harness import OURS, Case, Contender, Disagreement, compete, difference
+from benchmarks.tasks import LayerTask
+
+
+def test_contenders_that_agree_are_timed_and_others_are_refused():
+    ours = Contender(OURS, "fp32", "ours.layer")
+    peer = Contender("ONNX Runtime", "fp32", "onnx_runtime.layer")
+    wrong = Contender("Plain", "fp32", "pytorch.layer", {"deformable": False})
+    rows = compete(Case("tiny", LayerTask(4, (5, 7), backward=False), [ours, peer, wrong], 0.001))
+    first, second = next(rows), next(rows)
+    assert min(first["ms"], first["peak_mb"], second["ms"], second["peak_mb"]) > 0
+    assert float(second["difference"]) < 1e-5
+    with pytest.raises(Disagreement, match="Plain in fp32 differs from sldnet"):
+        next(rows)
+
+
+def test_masks_differ_by_their_share_of_pixels():
+    assert difference(np.uint8([0, 1, 2, 9]), np.uint8([0, 1, 2, 3])) == 0.25
+
+
+def test_tables_come_from_the_csv(tmp_path):
+    def row(case, precision, contender, ms):
+        return {"case": case, "precision": precision, "contender": contender, "ms": ms}
+
+    results.save("step", [row("a", "fp32", OURS, 9), row("b", "fp32", OURS, 200)], tmp_path)
+    again = [row("a", "fp32", OURS, 4), row("a", "bf16", OURS, 2), row("a", "fp32", "Peer", 6)]
+    results.save("step", again, tmp_path)
+    with (tmp_path / "step.csv").open() as file:
+        assert all("torch" in record["versions"] for record in csv.DictReader(file))
+
+    page = tmp_path / "speed.md"
+    page.write_text("Before\n<!-- table: step -->\nstale\n<!-- end -->\nAfter\n")
+    results.render(page, tmp_path)
+    assert page.read_text().splitlines() == [
+        "Before",
+        "<!-- table: step -->",
+        "| Case | Precision | sldnet | Peer |",
+        "| --- | --- | --- | --- |",
+        "| a | fp32 | **4.0** | 6.0 (1.50×) |",
+        "| a | bf16 | **2.0** | 6.0 (3.00×, in fp32) |",
+        "| b | fp32 | **200** |  |",
+        "<!-- end -->",
+        "After",
+    ]
