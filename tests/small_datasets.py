@@ -39,6 +39,10 @@ def write_folder(folder, stems="abcd", labels=LABELS, **lists):
     return folder
 
 
+def contents(folder):
+    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
+
+
 def stems_by_split(dataset):
     return {split: [s.stem for s in samples] for split, samples in dataset.splits.items()}
 

@@ -11,6 +11,7 @@ import scipy.io
 from downloads import LABEL_TABLES, save_v5, save_v73, table, write_cfpd, write_fashionista
 from small_datasets import (
     assert_masks,
+    contents,
     prepared,
     random_mask,
     refusal,
@@ -23,10 +24,6 @@ from sldnet.dataset import Dataset
 from sldnet.dataset_check import Problems, find_problems
 from sldnet.images import IGNORE
 from sldnet.prepare import prepare_sample
-
-
-def contents(folder):
-    return {p.relative_to(folder): p.read_bytes() for p in folder.rglob("*") if p.is_file()}
 
 
 @pytest.mark.parametrize("packing", ["folder", "file", "zip", "gztar"])

@@ -116,13 +116,10 @@ def atomic_file(path: Path) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f"{PARTIAL}-{secrets.token_hex(6)}{path.suffix}")
     try:
-        yield temporary
-        _sync(temporary)
-        temporary.replace(path)
-    except OSError as error:
-        if error.errno and error.filename in (None, str(temporary)):
-            error.filename = str(path)  # A full disk names no file by itself.
-        raise
+        with _blaming(path):
+            yield temporary
+            _sync(temporary)
+            temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
 
@@ -155,7 +152,8 @@ def scratch_folder(beside: Path) -> Iterator[Path]:
         for leftover in scratch.iterdir():
             shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
         try:
-            yield scratch
+            with _blaming(beside):
+                yield scratch
         finally:
             shutil.rmtree(scratch)
 
@@ -188,6 +186,17 @@ def sync_tree(folder: Path) -> None:
     """Waits until everything below a folder is on the disk."""
     for path in [*folder.rglob("*"), folder]:
         _sync(path)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    """Names `path` in an error that names a temporary file, or none, as a full disk's does."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno and (error.filename is None or PARTIAL in str(error.filename)):
+            error.filename = str(path)
+        raise
 
 
 def _sync(path: Path) -> None:

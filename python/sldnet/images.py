@@ -1,6 +1,5 @@
 """Photos and masks: reading them as people save them, writing them, and colouring them."""
 
-import colorsys
 import functools
 import hashlib
 import io
@@ -118,8 +117,10 @@ def write_png(path: Path, image: Image.Image, note: str | None = None) -> None:
 
 
 def write_jpeg(path: Path, image: Image.Image, note: str) -> None:
+    encoded = io.BytesIO()  # Given a file, Pillow would not notice its last write falling short.
+    image.save(encoded, "JPEG", quality=90, subsampling=0, comment=NOTE_PREFIX + note)
     with atomic_file(path) as temporary:
-        image.save(temporary, "JPEG", quality=90, subsampling=0, comment=NOTE_PREFIX + note)
+        temporary.write_bytes(encoded.getbuffer())
 
 
 def read_note(path: Path) -> str | None:
@@ -149,13 +150,22 @@ def write_mask(path: Path, mask: Mask, note: str | None = None) -> None:
 
 @functools.cache
 def palette() -> NDArray[np.uint8]:
-    """256 x RGB: black for the background, white for IGNORE, and neighbours far apart in hue."""
-    golden_ratio = (5**0.5 - 1) / 2
-    shades = [(0.85, 1.0), (0.95, 0.7), (0.45, 0.95)]  # Saturation and value.
-    colours = [colorsys.hsv_to_rgb(i * golden_ratio % 1, *shades[i % 3]) for i in range(254)]
-    table: NDArray[np.uint8] = np.rint(255 * np.array([(0, 0, 0), *colours, (1, 1, 1)])).astype(
-        np.uint8
-    )
+    """256 x RGB: black for the background, white for IGNORE, and between them Glasbey's order.
+
+    That is, each label takes the colour that is least like all the earlier ones.
+    """
+    cube = np.indices((8, 8, 8)).reshape(3, -1).T * 255 // 7
+    candidates = cube[np.ptp(cube, axis=1) > 100]  # Greys would not show on a photo.
+
+    def distance(colour: NDArray[np.int64]) -> NDArray[np.int64]:
+        return np.asarray((candidates - colour) ** 2 @ (2, 4, 1))  # Roughly as the eye weighs them.
+
+    colours = [cube[0]]
+    nearest = np.minimum(distance(cube[0]), distance(cube[-1]))
+    while len(colours) < MAX_LABELS:
+        colours.append(candidates[nearest.argmax()])
+        nearest = np.minimum(nearest, distance(colours[-1]))
+    table = np.array([*colours, cube[-1]], np.uint8)
     table.flags.writeable = False
     return table
 

@@ -15,6 +15,7 @@ Floats = NDArray[np.floating[Any]]
 FIT_AREA = 600 * 400  # The filter is fitted on the photo at this size, and applied at full size.
 RADIUS = 6  # How far an edge may move, in pixels at that size.
 NOISE = 6.0**2  # Differences in colour below this, as a variance, are no edge.
+EDGE = 0.58  # Above a half, so that the edge lies a little inside and shows no fringe.
 STEEPNESS = 5  # Narrows the filter's wide blend to a crisp edge.
 
 
@@ -28,7 +29,7 @@ def cut_out(photo: Photo, region: NDArray[np.uint8]) -> Image.Image:
     soft = _guided_filter(photo[around], region[around], zoom)
     box = np.s_[top : top + height, left : left + width]
     soft = soft[top - y :, left - x :][:height, :width]
-    soft -= 0.5 - 0.5 / STEEPNESS
+    soft -= EDGE - 0.5 / STEEPNESS
     soft *= 255 * STEEPNESS
     alpha = soft.clip(0, 255, out=soft).astype(np.uint8)
     if 4 * np.count_nonzero(alpha > 127) < np.count_nonzero(region[box]):
