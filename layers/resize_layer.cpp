@@ -8,10 +8,19 @@ Shape ResizeLayer::OutputShape(const Blobs& bottom) const {
   const auto& param = layer_param_.resize_param();
   const bool has_model = layer_param_.bottom_size() == 2;
   ExpectImages(bottom, {}, 1 + has_model);
-  Expect(has_model ? !param.has_height() && !param.has_width()
-                   : param.height() > 0 && param.width() > 0,
-         "needs either a second bottom, or a height and a width.");
+  const bool has_size = param.height() > 0 && param.width() > 0;
+  const Index unit = param.multiple_of();
+  Expect(has_model + has_size + (unit > 0) == 1 &&
+             has_size == (param.has_height() || param.has_width()),
+         "needs just one of: a second bottom, a height and a width, or "
+         "multiple_of.");
   const Shape input = ShapeOf(*bottom[0]);
+  if (unit > 0) {
+    const auto rounded = [unit](Index size) {
+      return std::max(unit, (size + unit / 2) / unit * unit);
+    };
+    return input.WithSize(rounded(input.h), rounded(input.w));
+  }
   return has_model ? input.WithSize(bottom[1]->height(), bottom[1]->width())
                    : input.WithSize(param.height(), param.width());
 }

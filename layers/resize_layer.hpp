@@ -1,5 +1,5 @@
-// Resize: brings bottom 0 to the height and width of bottom 1, or to those in
-// resize_param. Bilinear by default, or nearest for labels.
+// Resize: brings bottom 0 to the height and width of bottom 1, or to what
+// resize_param says. Bilinear by default, or nearest for labels.
 #ifndef SLDNET_RESIZE_LAYER_HPP_
 #define SLDNET_RESIZE_LAYER_HPP_
 

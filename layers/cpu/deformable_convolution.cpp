@@ -235,36 +235,37 @@ Tensor DeformableConvolution::Forward(const std::vector<Tensor>& inputs,
       Tensor::Zeros({1, std::max(g.inputs, g.outputs), 1, 1}, Type::kFp32);
   const float* bias = epilogue.bias ? epilogue.bias : zeros.data<float>();
   const Index tiles = DivideUp(positions, kTile);
-#pragma omp parallel
-  {
-    const SingleThreaded single;
-    const Tensor tile = Tensor::Zeros(tile_shape, x.type());
-    const Tensor sums({kTile, outputs, 1, 1}, Type::kFp32);
-#pragma omp for schedule(dynamic)
-    for (Index job = 0; job < g.groups * tiles; ++job) {
-      const Index group = job / tiles, first = job % tiles * kTile;
-      const Index count = std::min(kTile, positions - first);
-      WithType(x.type(), [&](auto zero) {
-        using T = decltype(zero);
-        Vectorised(0, 1, [&, s](Index, Index) {
-          SampleTile(s, x.data<T>(), zeros.data<const T>(), group, first, count,
-                     tile.data<T>());
-        });
-      });
-      multiply.Run({{DNNL_ARG_SRC, tile.data()},
-                    {DNNL_ARG_WEIGHTS, weights[group]},
-                    {DNNL_ARG_DST, sums.data()}});
-      WithType(y.type(), [&](auto zero) {
-        using T = decltype(zero);
-        const Index start = first * g.outputs + group * outputs;
-        Vectorised(0, 1, [&](Index, Index) {
-          FinishTile(sums.data<float>(), count, outputs, bias + group * outputs,
-                     residual ? residual.data<T>() + start : nullptr,
-                     epilogue.relu, g.outputs, y.data<T>() + start);
-        });
-      });
+  // One tile and its sums for each thread.
+  std::vector<std::pair<Tensor, Tensor>> scratch(omp_get_max_threads());
+  ShareOut(g.groups * tiles, [&](Index job) {
+    Tensor& tile = scratch[omp_get_thread_num()].first;
+    Tensor& sums = scratch[omp_get_thread_num()].second;
+    if (!tile) {
+      tile = Tensor::Zeros(tile_shape, x.type());
+      sums = Tensor({kTile, outputs, 1, 1}, Type::kFp32);
     }
-  }
+    const Index group = job / tiles, first = job % tiles * kTile;
+    const Index count = std::min(kTile, positions - first);
+    WithType(x.type(), [&](auto zero) {
+      using T = decltype(zero);
+      Vectorised(0, 1, [&, s](Index, Index) {
+        SampleTile(s, x.data<T>(), zeros.data<const T>(), group, first, count,
+                   tile.data<T>());
+      });
+    });
+    multiply.Run({{DNNL_ARG_SRC, tile.data()},
+                  {DNNL_ARG_WEIGHTS, weights[group]},
+                  {DNNL_ARG_DST, sums.data()}});
+    WithType(y.type(), [&](auto zero) {
+      using T = decltype(zero);
+      const Index start = first * g.outputs + group * outputs;
+      Vectorised(0, 1, [&](Index, Index) {
+        FinishTile(sums.data<float>(), count, outputs, bias + group * outputs,
+                   residual ? residual.data<T>() + start : nullptr,
+                   epilogue.relu, g.outputs, y.data<T>() + start);
+      });
+    });
+  });
   return y;
 }
 

@@ -1,5 +1,6 @@
 #include "cpu/onednn.hpp"
 
+#include <exception>
 #include <map>
 #include <unordered_map>
 
@@ -89,6 +90,24 @@ void AppendRelu(dnnl::post_ops* post_ops) {
 #endif
 }
 
+void ShareOut(Index count, const std::function<void(Index)>& job) {
+  std::exception_ptr failure;
+#pragma omp parallel
+  {
+    const SingleThreaded single;
+#pragma omp for schedule(dynamic)
+    for (Index i = 0; i < count; ++i) {
+      try {
+        job(i);
+      } catch (...) {
+#pragma omp critical
+        failure = std::current_exception();
+      }
+    }
+  }
+  if (failure) std::rethrow_exception(failure);
+}
+
 Matrix Matrix::Transposed() const {
   Matrix view = *this;
   std::swap(view.rows, view.columns);
@@ -106,6 +125,12 @@ Matrix Matrix::Rows(Index first, Index count) const {
 
 Matrix Matrix::Columns(Index first, Index count) const {
   return Transposed().Rows(first, count).Transposed();
+}
+
+Tensor Dense(const Matrix& matrix) {
+  const Tensor copy({matrix.rows, matrix.columns, 1, 1}, matrix.type);
+  Reorder(LayoutOf(matrix), matrix.data, LayoutOf(Matrix(copy)), copy.data());
+  return copy;
 }
 
 void Multiply(const Matrix& a, const Matrix& b, const Matrix& product) {

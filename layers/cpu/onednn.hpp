@@ -71,6 +71,10 @@ class SingleThreaded {
   const int threads_ = omp_get_max_threads();
 };
 
+// Calls job(0) to job(count - 1), each on whichever thread is free, and with
+// single-threaded primitives. An exception in one is thrown from here.
+void ShareOut(Index count, const std::function<void(Index)>& job);
+
 // A view of someone else's memory.
 struct Matrix {
   Matrix(const void* data, Type type, Index rows, Index columns)
@@ -92,6 +96,9 @@ struct Matrix {
   Type type;
   Index rows, columns, row_stride, column_stride = 1;
 };
+
+// A copy, row by row.
+Tensor Dense(const Matrix& matrix);
 
 // Writes a * b to product.
 void Multiply(const Matrix& a, const Matrix& b, const Matrix& product);

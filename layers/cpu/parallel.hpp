@@ -24,8 +24,9 @@ namespace detail {
 template <typename Kernel>
 __attribute__((flatten, noinline,
                target("avx512f,avx512bw,avx512dq,avx512vl,avx2,fma,"
-                      "prefer-vector-width=512"))) void
-RunAvx512(Kernel kernel, Index begin, Index end) {
+                      "prefer-vector-width=512"))) void RunAvx512(Kernel kernel,
+                                                                  Index begin,
+                                                                  Index end) {
   kernel(begin, end);
 }
 

@@ -67,6 +67,7 @@ std::vector<LinearSample> LinearSamples(Index output_size, Index input_size,
 
 Tensor ResizeBilinear(const Tensor& input, const Shape& output,
                       bool align_corners) {
+  if (input.shape() == output) return input;
   const Tensor result(output, input.type());
   const Index width = input.shape().w, channels = output.c;
   WithType(input.type(), [&](auto zero) {

@@ -63,6 +63,24 @@ class TensorLayer : public Layer {
            "cannot run in place.");
   }
 
+  // Makes blob `index`, full of `value`, unless the layer came with it.
+  void AddParameter(std::size_t index, const std::vector<int>& shape,
+                    float value) {
+    if (blobs_.size() == index) {
+      Blob& blob = *blobs_.emplace_back(new Blob(shape));
+      std::fill_n(blob.mutable_cpu_data(), blob.count(), value);
+    }
+    Expect(blobs_[index]->shape() == shape, "came with weights of ",
+           blobs_[index]->shape_string(), ", which do not fit its input.");
+    set_param_propagate_down(index, true);
+  }
+
+  void AddToGradient(int index, const float* gradient) {
+    if (!param_propagate_down(index)) return;
+    float* diff = blobs_[index]->mutable_cpu_diff();
+    for (int i = 0; i < blobs_[index]->count(); ++i) diff[i] += gradient[i];
+  }
+
   // For bottoms that the result does not depend on smoothly, or at all.
   static void ZeroGradients(const std::vector<bool>& propagate_down,
                             const Blobs& bottom, std::size_t first) {

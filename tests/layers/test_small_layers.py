@@ -26,6 +26,13 @@ def test_resize_matches_torch(channels, source, target, corners):
     )
 
 
+@pytest.mark.parametrize(("size", "rounded"), [((20, 21), (14, 28)), ((3, 28), (14, 28))])
+def test_resize_rounds_to_a_multiple(size, rounded):
+    text = layer("Resize", "x", "y", "resize_param { multiple_of: 14 }")
+    net = build(text, {"x": noise(1, 3, *size)})
+    assert_matches_torch(net, lambda x: F.interpolate(x, rounded, mode="bilinear"))
+
+
 @pytest.mark.parametrize(("corners", "rows"), [("false", [4, 12, 20]), ("true", [0, 12, 23])])
 def test_nearest_resize_takes_the_pixel_at_each_centre(corners, rows):
     options = f"resize_param {{ height: 3 width: 1 mode: NEAREST align_corners: {corners} }}"
@@ -93,8 +100,8 @@ def test_numerical_gradient(layers):
 @pytest.mark.parametrize(
     ("layers", "message"),
     [
-        (layer("Resize", "x", "y"), "either a second bottom, or a height and a width"),
-        (layer("Resize", "x x", "y", "resize_param { height: 2 }"), "either a second bottom"),
+        (layer("Resize", "x", "y"), "just one of: a second bottom"),
+        (layer("Resize", "x x", "y", "resize_param { height: 2 }"), "just one of"),
         (layer("Resize", "x", "x", "resize_param { height: 2 width: 2 }"), "cannot run in place"),
         (layer("Resize", "x alpha", "y"), "needs N x C x H x W values in 'alpha'"),
         (layer("Resize", "x", "y", "resize_param { height: 99999 width: 99999 }"), "more than"),
