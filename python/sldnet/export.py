@@ -35,9 +35,7 @@ def export_onnx(model: Model, path: Path) -> None:
 def to_onnx(model: Model) -> onnx.ModelProto:
     """The graph does all that `Predictor.mask` does: resize, normalise, score, resize, choose."""
     graph = _Graph()
-    photo = graph.add(
-        "Transpose", graph.add("Cast", "photo", to=TensorProto.FLOAT), perm=[0, 3, 1, 2]
-    )
+    photo = graph.add("Transpose", "photo", perm=[0, 3, 1, 2])
     data, *layers = keep_only(model.graph, SCORE).layer
     blobs = {data.top[0]: _prepare(graph, photo, model.description)}
     for layer, weights in _merge_norms(layers, model):
@@ -108,7 +106,7 @@ def _prepare(graph: _Graph, photo: str, description: ModelParameter) -> str:
     size = graph.add("Min", graph.add("Mul", size, zoom), number(area / GRID))
     cells = graph.add("Max", graph.add("Round", graph.add("Div", size, number(GRID))), number(1))
     size = graph.add("Cast", graph.add("Mul", cells, number(GRID)), to=TensorProto.INT64)
-    x = graph.resize(photo, size, antialias=1)
+    x = graph.add("Cast", graph.resize(photo, size, antialias=1), to=TensorProto.FLOAT)
     if description.channel_order == ModelParameter.BGR:
         x = graph.add("Gather", x, graph.integers([2, 1, 0]), axis=1)
     x = graph.add("Sub", x, graph.constant(np.reshape(description.mean, (3, 1, 1))))
