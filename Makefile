@@ -50,11 +50,12 @@ demo: all
 test: test-upstream .venv/.extra-peers
 	$(BIN)/pytest
 
+# test_draw needs Graphviz, and nothing that we change.
 test-upstream: all .venv/.extra-test
 	$(CMAKE) -B build --log-level=WARNING
 	cmake --build build -j $(JOBS) --target upstream_tests
 	cd build/caffe && GLOG_minloglevel=2 GLOG_logtostderr=1 ../bin/upstream_tests \
-		> ../upstream_tests.log || { cat ../upstream_tests.log; exit 1; }
+		--gtest_filter='-*GPU*' > ../upstream_tests.log || { cat ../upstream_tests.log; exit 1; }
 	@tail -n 2 build/upstream_tests.log
 	cd build/caffe/python/caffe/test && GLOG_minloglevel=2 "$(CURDIR)/$(BIN)/python" -m unittest \
 		$$(ls test_*.py | grep -v test_draw)

@@ -39,11 +39,6 @@ struct FirstError : protobuf::io::ErrorCollector {
   Fail(file.string(), ": cannot be written: ", std::strerror(error), ".");
 }
 
-fs::path InWaiting(const fs::path& file) {
-  return file.parent_path() / (AtomicFiles::kPrefix + file.filename().string() +
-                               AtomicFiles::kSuffix);
-}
-
 // Returns 0 or an errno.
 int Sync(const fs::path& path) {
   const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
@@ -87,6 +82,15 @@ void ReadBinary(const fs::path& file, const char* kind,
   Require(start != "version", file.string(), ": is a Git LFS pointer, not a ",
           kind, ". Run git lfs pull.");
   Fail(file.string(), ": is cut short, damaged, or not a ", kind, ".");
+}
+
+fs::path InWaiting(const fs::path& file) {
+  return file.parent_path() / ("." + file.filename().string() + ".partial");
+}
+
+bool IsInWaiting(const fs::path& file, const std::string& stem) {
+  return file.extension() == ".partial" &&
+         file.filename().string().rfind("." + stem, 0) == 0;
 }
 
 fs::path AtomicFiles::Add(const fs::path& file) {

@@ -19,6 +19,11 @@ void ReadText(const fs::path& file, google::protobuf::Message* message);
 void ReadBinary(const fs::path& file, const char* kind,
                 google::protobuf::Message* message);
 
+// The hidden name that `file` has while it is written.
+fs::path InWaiting(const fs::path& file);
+// Whether `file` is such a name, for a file whose own starts with `stem`.
+bool IsInWaiting(const fs::path& file, const std::string& stem);
+
 // Files that get their names only once all of them are whole on disk.
 class AtomicFiles {
  public:
@@ -31,9 +36,6 @@ class AtomicFiles {
   // Renames the files, in the order in which they were added.
   void Commit();
   void Discard();
-
-  // The name in waiting is kPrefix + name + kSuffix.
-  static constexpr char kPrefix[] = ".", kSuffix[] = ".partial";
 
  private:
   std::vector<fs::path> files_;

@@ -1,6 +1,7 @@
 #include "tool.hpp"
 
 #include <glog/logging.h>
+#include <hdf5.h>
 
 #include <csignal>
 #include <cstdlib>
@@ -16,6 +17,7 @@ void ReportErrorsInOneLine() {
   });
   std::signal(SIGXFSZ, SIG_IGN);  // The write then fails, and says why.
   std::signal(SIGTERM, SIG_DFL);  // glog's handler prints a stack trace.
+  H5Eset_auto(H5E_DEFAULT, nullptr, nullptr);  // So does HDF5, unasked.
 }
 
 int ReportCurrentError() {

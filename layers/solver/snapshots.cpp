@@ -2,15 +2,11 @@
 
 #include <glog/logging.h>
 
-#include <boost/algorithm/string/predicate.hpp>
 #include <charconv>
 
 #include "error.hpp"
 
 namespace sldnet {
-
-using boost::ends_with;
-using boost::starts_with;
 
 Snapshots::Snapshots(const caffe::SolverParameter& settings)
     : settings_(settings) {
@@ -29,12 +25,20 @@ void Snapshots::Claim() {
   Require(lock_ != nullptr, settings_.snapshot_prefix(),
           ": another run is writing its snapshots here. Stop it, or choose "
           "another snapshot_prefix.");
+  TidyAfterKill();
+}
+
+void Snapshots::TidyAfterKill() {
+  std::error_code absent;
+  // Killed between its two renames, a snapshot is whole and lacks only a name.
+  for (const auto& [iteration, pair] : List()) {
+    if (!pair.state.empty() || fs::exists(InWaiting(pair.model))) continue;
+    const fs::path state =
+        folder_ / (stem_ + std::to_string(iteration) + ".solverstate");
+    fs::rename(InWaiting(state), state, absent);
+  }
   for (fs::path file : fs::directory_iterator(folder_)) {
-    const std::string name = file.filename();
-    if (starts_with(name, AtomicFiles::kPrefix + stem_) &&
-        ends_with(name, AtomicFiles::kSuffix)) {
-      fs::remove(file, error);
-    }
+    if (IsInWaiting(file, stem_)) fs::remove(file, absent);
   }
 }
 
@@ -43,7 +47,7 @@ std::map<int, Snapshots::Pair> Snapshots::List() const {
   std::error_code missing;
   for (fs::path file : fs::directory_iterator(folder_, missing)) {
     const std::string name = file.filename();
-    if (!starts_with(name, stem_)) continue;
+    if (name.rfind(stem_, 0) != 0) continue;
     int iteration = 0;
     std::from_chars(&name[stem_.size()], &name[name.size()], iteration);
     const std::string base = stem_ + std::to_string(iteration);
@@ -62,6 +66,7 @@ bool Snapshots::IsDue() const {
 
 void Snapshots::Take(int iteration, const std::function<void()>& write) {
   Claim();
+  Prune();  // A run may have been killed before it did.
   try {
     write();
     files_.Commit();

@@ -50,6 +50,7 @@ class Snapshots {
   };
 
   std::map<int, Pair> List() const;
+  void TidyAfterKill();
   void Prune();
   std::string WhatIsKept() const;
 
