@@ -6,17 +6,16 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import matplotlib
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 from sldnet.errors import SldnetError
-from sldnet.images import Photo, check_replaceable_image, write_png
+from sldnet.images import Photo, check_replaceable_image, shrink, write_png
 
 PANEL_INCHES = (1.6, 2.6)  # A photo of a standing person, and its title.
-MAX_SIDE = 600  # Of a photo in a panel.
+MAX_AREA = 600 * 400  # Of a photo in a panel.
 
 
 @contextmanager
@@ -48,15 +47,9 @@ def panels(figure: Figure, rows: int, columns: int, zoom: float = 1) -> list[lis
 def show(axes: Axes, photo: Photo, title: str = "") -> None:
     """Draws a photo. The axes count its own pixels from its corner, however it is shrunk."""
     height, width = photo.shape[:2]
-    axes.imshow(shrunk(photo, MAX_SIDE), extent=(0, width, height, 0))
+    axes.imshow(shrink(photo, MAX_AREA), extent=(0, width, height, 0))
     axes.set_autoscale_on(False)
     axes.set_title(title)
-
-
-def shrunk(photo: Photo, side: int) -> Photo:
-    image = Image.fromarray(photo)
-    image.thumbnail((side, side))
-    return np.asarray(image)
 
 
 def short(name: str, length: int = 20) -> str:

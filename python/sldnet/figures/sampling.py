@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from sldnet.errors import SldnetError
-from sldnet.figures.canvas import MAX_SIDE, panels, short, show, shrunk
-from sldnet.images import Mask, read_photo
+from sldnet.figures.canvas import MAX_AREA, panels, short, show
+from sldnet.images import Mask, read_photo, shrink
 from sldnet.model import Model
 from sldnet.predict import Predictor
 from sldnet.train.offsets import Sampling, SamplingProbe, deformable_layers
@@ -26,7 +26,7 @@ def draw_sampling(figure: Figure, model: Model, photos: Sequence[Path]) -> None:
     probe, predictor = SamplingProbe(model), Predictor(model)
     grid = panels(figure, 2, len(photos), zoom=1.4)
     for column, path in enumerate(photos):
-        photo = shrunk(read_photo(path), MAX_SIDE)
+        photo = shrink(read_photo(path), MAX_AREA)
         label, middle = _garment(predictor.mask(photo), rank=column % GARMENT_CHOICES)
         layers = probe(photo)[-TRACED_LAYERS:]
         size = np.array(photo.shape[:2])

@@ -15,7 +15,7 @@ from sldnet.console import progress
 from sldnet.dataset import Dataset, mirrored_labels
 from sldnet.errors import SldnetError
 from sldnet.files import atomic_folder
-from sldnet.retrieve.records import MAX_SIDE, encode
+from sldnet.retrieve.records import MAX_AREA, encode
 from sldnet.retrieve.search import Search
 from sldnet.retrieve.sources import checksum, sample_files
 from sldnet.threads import thread_map
@@ -74,17 +74,29 @@ def _header(dataset: Dataset, search: Search) -> caffe_pb2.PairsHeader:
 
     def add_sources(paths: Iterable[Path]) -> None:
         for path in paths:
-            name = os.fsencode(path.relative_to(dataset.folder))
-            header.source.add(path=name, size=path.stat().st_size, crc32=checksum(path))
+            source = header.source.add(path=os.fsencode(path.relative_to(dataset.folder)))
+            if path.is_dir():
+                source.size = sum(not entry.name.startswith(".") for entry in path.iterdir())
+            elif path.exists():
+                source.size, source.crc32 = path.stat().st_size, checksum(path)
 
     add_sources(sample_files(samples))
     header.fingerprint = hashlib.sha256(header.SerializeToString()).hexdigest()
     # How the lists are spelt and where the folder lies make no difference to the records.
-    add_sources(filter(Path.exists, (dataset.folder / "labels.txt", dataset.folder / "train.txt")))
+    add_sources(_what_decides_the_split(dataset))
     header.dataset = _as_text(dataset.name)
     header.dataset_folder = _as_text(dataset.folder)
     header.descriptor_name = search.name(samples)
     return header
+
+
+def _what_decides_the_split(dataset: Dataset) -> Iterator[Path]:
+    """The lists, whether they exist or not, and the folders where a new photo would count."""
+    yield from (dataset.folder / name for name in ("labels.txt", "train.txt"))
+    if not (dataset.folder / "train.txt").exists():
+        yield from (dataset.folder / name for name in ("val.txt", "test.txt"))
+        parents = {s.photo_path.parent for samples in dataset.splits.values() for s in samples}
+        yield from sorted(parents | {dataset.folder / "images"})
 
 
 def _records(dataset: Dataset, search: Search, scratch: Path) -> Iterator[caffe_pb2.PairRecord]:
@@ -108,7 +120,7 @@ def _write(
         ((_key(index), record.SerializeToString()) for index, record in enumerate(records)),
         [(HEADER_KEY, header.SerializeToString())],
     )
-    room = (header.count + 8) * 5 * MAX_SIDE**2  # Address space only: the file grows as needed.
+    room = (header.count + 8) * 5 * MAX_AREA  # Address space only: the file grows as needed.
     with lmdb.open(str(folder), map_size=room, lock=False, sync=False) as database:
         while batch := list(itertools.islice(entries, RECORDS_PER_COMMIT)):
             with database.begin(write=True) as transaction:

@@ -14,6 +14,7 @@ from sldnet.retrieve.pairs_lmdb import build_pairs
 from sldnet.retrieve.search import Search
 from sldnet.train.identity import digest, file_digest, sample_digests
 from sldnet.train.loop import SNAPSHOT_SECONDS, SNAPSHOTS_KEPT, Loop, Outcome, outcome_of
+from sldnet.train.prior import start_from_prior
 from sldnet.train.progress import say
 from sldnet.train.recipe import Recipe
 from sldnet.train.run_folder import RunFolder
@@ -53,6 +54,7 @@ def train_on_dataset(dataset: Dataset, out: Path, recipe: Recipe, search: Search
         loop = Loop(solver, folder)
         if weights:
             load_starting_weights(loop.solver.net, recipe.backbone, weights)
+        start_from_prior(loop.solver.net, training)
         photos = counted(len(training), "photo")
         say(f"Training {graph.name} on {photos} for {counted(solver.max_iter, 'iteration')}")
         return loop.run(validation)

@@ -54,7 +54,7 @@ class Recipe:
         return SolverParameter(
             type="Adam",
             momentum=0.9,
-            momentum2=0.999,
+            momentum2=0.99,  # Forgets the first steps' large gradients within a short run.
             base_lr=self.learning_rate or _RATES[self.backbone][0],
             lr_policy="poly",
             power=0.9,
@@ -76,8 +76,8 @@ def validation_interval(iterations: int) -> int:
 # Adam moves every weight by about the rate, so a rate must suit the size of the weights:
 # those of timm's ResNets are about ten times the others'.
 _RATES = {
-    "pspnet18": (1e-3, Rates(head=1, offsets=0.05)),
-    "pspnet50": (1e-3, Rates(head=0.2, offsets=0.02)),
+    "pspnet18": (6e-4, Rates(head=4, offsets=0.1)),
+    "pspnet50": (5e-4, Rates(head=0.5, offsets=0.05)),
     "pspnet50_ade20k": (5e-5, Rates(head=4, offsets=0.1)),
     "deeplab_vgg16": (5e-5, Rates(head=2, offsets=0.1)),
     "segnet": (1e-3, Rates(head=1, offsets=0.02)),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from sldnet.console import counted
 from sldnet.errors import SldnetError
-from sldnet.files import PARTIAL, locked, read_json, write_text
+from sldnet.files import PARTIAL, locked, read_json, visible_files, write_text
 from sldnet.train.history import HISTORY_FILE, LOSSES_FILE
 
 FORMAT = "sldnet run 1"
@@ -90,7 +90,7 @@ class RunFolder:
     def _check_vacant(self) -> None:
         for name in (MODEL_FILE, HISTORY_FILE, LOSSES_FILE, SNAPSHOT_FOLDER):
             path = self.path / name
-            if any(path.iterdir()) if path.is_dir() else path.exists():
+            if visible_files(path) if path.is_dir() else path.exists():
                 raise _foreign(path)
 
 
