@@ -26,7 +26,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(NAMES)}")
     parser.add_argument(
-        "--backbone", action="append", choices=COMMITTED_BACKBONES, help="for plain and deploy"
+        "--backbone", action="append", choices=COMMITTED_BACKBONES, help="for step, plain, deploy"
     )
     parser.add_argument("--patience", type=float, default=1, help="multiplies the repeats")
     parser.add_argument("--peer-nchw", action="store_true", help="PyTorch's other memory layout")

@@ -35,18 +35,22 @@ class Contests:
                 yield self._layer(LayerTask(channels, (75, 50), backward))
 
     def step(self) -> Iterator[Case]:
-        """A training step of the paper's net: two streams, deformable, with Adam."""
-        yield self._step(Architecture("pspnet50"), PAPER_FRAME, caffe_train=True)
+        """A training step with both ideas and Adam: of the paper's net, and on DINOv2."""
+        if "pspnet50" in self.backbones:
+            yield self._step(Architecture("pspnet50"), PAPER_FRAME, caffe_train=True)
+        if "dinov2" in self.backbones:
+            yield self._step(Architecture("dinov2"), _frame("dinov2"))
 
     def plain(self) -> Iterator[Case]:
         """A two-stream training step with plain convolutions, beside stock Caffe too."""
         for backbone in self.backbones:
-            yield self._step(Architecture(backbone, deformable=False), PAPER_FRAME, stock=True)
+            architecture = Architecture(backbone, deformable=False)
+            yield self._step(architecture, _frame(backbone), stock=True)
 
     def deploy(self) -> Iterator[Case]:
         """Photo in, mask out."""
         for backbone in self.backbones:
-            yield self._deploy(backbone, PAPER_FRAME, PAPER_FRAME)
+            yield self._deploy(backbone, _frame(backbone), PAPER_FRAME)
 
     def avx2(self) -> Iterator[Case]:
         """The same kinds of work on AVX2 alone. ONNX Runtime cannot be held to it."""
@@ -112,7 +116,7 @@ class Contests:
         frame = self._sized(frame)
         name = f"step of {architecture.name}, {_times(batch, *frame)}"
         task = self.workshop.step(architecture, frame, batch)
-        seconds = self._seconds(1.5 if architecture.backbone == "pspnet18" else 5)
+        seconds = self._seconds(2 if architecture.backbone in ("pspnet18", "dinov2") else 5)
         return Case(name, task, contenders, seconds, answers_to_check=2)
 
     def _deploy(self, backbone: str, frame: Size, photo: Size) -> Case:
@@ -139,6 +143,11 @@ class Contests:
 
     def _seconds(self, usual: float) -> float:
         return 0.01 if self.quick else usual * self.patience
+
+
+def _frame(backbone: str) -> Size:
+    """DINOv2's is the nearest whole number of patches."""
+    return (602, 406) if backbone == "dinov2" else PAPER_FRAME
 
 
 def _precisions() -> list[str]:

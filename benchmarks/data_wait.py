@@ -4,7 +4,9 @@ import time
 from collections.abc import Iterator
 
 import caffe
+import numpy as np
 from caffe.proto.caffe_pb2 import PairDataParameter
+from numpy.typing import NDArray
 
 from benchmarks.harness import Row
 from benchmarks.tasks import Workshop
@@ -44,14 +46,14 @@ def data_wait(workshop: Workshop, quick: bool) -> Iterator[Row]:
 
 
 def _time_steps(net: caffe.Net) -> tuple[float, float]:
-    """Seconds in the data layer, and in all. With no update between, it has less time to read."""
-    net.forward()
-    net.backward()
-    waiting, start = 0.0, time.perf_counter()
-    for _ in range(STEPS):
-        before = time.perf_counter()
-        net._forward(0, 0)
-        waiting += time.perf_counter() - before
-        net._forward(1, len(net.layers) - 1)
-        net.backward()
-    return waiting, time.perf_counter() - start
+    """Seconds of waiting, and in all. With no update between, the layer has less time to read."""
+
+    def clocks_after(steps: int) -> NDArray[np.float64]:
+        for _ in range(steps):
+            net.forward()
+            net.backward()
+        return np.array([net.layers[0].seconds_waited, time.perf_counter()])
+
+    start = clocks_after(1)
+    waiting, total = clocks_after(STEPS) - start
+    return waiting, total

@@ -93,7 +93,9 @@ class Workshop:
             if layer.type == "Dropout":  # Does its work, but drops nothing: the losses must agree.
                 layer.dropout_param.dropout_ratio = 1e-7
         task = StepTask(
-            graph.SerializeToString(), self.folder / "step.caffemodel", self.folder / "batches.pickle"
+            graph.SerializeToString(),
+            self.folder / "step.caffemodel",
+            self.folder / "batches.pickle",
         )
         net = self.filled(graph)
         write_caffemodel(

@@ -36,6 +36,7 @@ class TorchNet:
         self.params: dict[str, list[Tensor]] = {}
         self._multipliers: dict[Tensor, tuple[float, float]] = {}
         self._steps: list[list[LayerParameter]] = []
+        self._positions: dict[torch.Size, Tensor] = {}
         shared: dict[str, Tensor] = {}
         for layer in graph.layer[1:]:
             self.params[layer.name] = []
@@ -114,15 +115,22 @@ class TorchNet:
         if first.type == "BatchNorm":
             return self.params[rest[0].name]
         kernel, *bias = self.params[first.name]
-        norm, scale = rest
-        (mean, variance, count), (gamma, beta) = self.params[norm.name], self.params[scale.name]
-        gain = gamma * torch.rsqrt(variance / count + norm.batch_norm_param.eps)
-        return [kernel * gain[:, None, None, None], (sum(bias) - mean / count) * gain + beta]
+        gain, *shift = self.params[rest[-1].name]
+        offset = sum(bias)
+        if rest[0].type == "BatchNorm":
+            mean, variance, count = self.params[rest[0].name]
+            gain = gain * torch.rsqrt(variance / count + rest[0].batch_norm_param.eps)
+            offset = offset - mean / count
+        return [kernel * gain[:, None, None, None], offset * gain + sum(shift)]
 
     def _run(
         self, layer: LayerParameter, inputs: list[Tensor], weights: list[Tensor]
     ) -> Sequence[Tensor]:
         x = inputs[0]
+        if layer.type == "Tokens":
+            return [self._tokens(x, *weights)]
+        if x.dim() == 3 and layer.type != "Eltwise":
+            return [_run_on_tokens(layer, inputs, weights)]
         match layer.type:
             case "Convolution" | "DeformableConvolution":
                 return [self._convolve(layer, inputs, weights)]
@@ -154,7 +162,9 @@ class TorchNet:
                 return [F.adaptive_avg_pool2d(x, bins) for bins in layer.pyramid_pooling_param.bins]
             case "Resize":
                 resize = layer.resize_param
-                size = inputs[1].shape[2:] if inputs[1:] else (resize.height, resize.width)
+                size = list(inputs[1].shape[2:]) if inputs[1:] else [resize.height, resize.width]
+                if unit := resize.multiple_of:
+                    size = [max(1, (side + unit // 2) // unit) * unit for side in x.shape[2:]]
                 if resize.mode == ResizeParameter.NEAREST:
                     return [F.interpolate(x, size, mode="nearest-exact")]
                 return [F.interpolate(x, size, mode="bilinear", align_corners=resize.align_corners)]
@@ -167,6 +177,15 @@ class TorchNet:
                 rows, labels = x.permute(0, 2, 3, 1).flatten(0, 2), inputs[1].long().flatten()
                 return [F.cross_entropy(rows, labels, ignore_index=layer.loss_param.ignore_label)]
         raise NotImplementedError(layer.type)
+
+    def _tokens(self, patches: Tensor, token: Tensor, positions: Tensor) -> Tensor:
+        """Batch x tokens x channels. The embedding does not learn, so it is resized only once."""
+        size = patches.shape[2:]
+        if size not in self._positions:
+            grid = positions.permute(2, 0, 1)[None]
+            self._positions[size] = F.interpolate(grid, size, mode="bicubic")
+        tokens = (patches + self._positions[size]).flatten(2).transpose(1, 2)
+        return torch.cat([token.expand(len(tokens), 1, -1), tokens], 1)
 
     def _convolve(
         self, layer: LayerParameter, inputs: list[Tensor], weights: list[Tensor]
@@ -181,3 +200,21 @@ class TorchNet:
                 x.to(kernel.dtype), inputs[1].to(kernel.dtype), kernel, bias, *geometry
             )
         return self._laid_out(y.to(inputs[1].dtype))
+
+
+def _run_on_tokens(layer: LayerParameter, inputs: list[Tensor], weights: list[Tensor]) -> Tensor:
+    x = inputs[0]
+    match layer.type:
+        case "Convolution":
+            return F.linear(x, weights[0].flatten(1), weights[1])
+        case "LayerNorm":
+            return F.layer_norm(x, x.shape[2:], weights[0], weights[1], layer.layer_norm_param.eps)
+        case "GELU":
+            return F.gelu(x)
+        case "Attention":
+            parts = x.reshape(*x.shape[:2], 3, layer.attention_param.heads, -1)
+            query, key, value = parts.permute(2, 0, 3, 1, 4).unbind()
+            return F.scaled_dot_product_attention(query, key, value).transpose(1, 2).flatten(2)
+        case "TokenMap":
+            return x[:, 1:].reshape(len(x), *inputs[1].shape[2:], -1).permute(0, 3, 1, 2)
+    raise NotImplementedError(layer.type)

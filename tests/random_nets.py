@@ -17,7 +17,13 @@ def input_graph(architecture, frame=FRAME, batch=1, **options):
     first = graph.layer[0]
     first.type = "Input"
     first.ClearField("pair_data_param")
-    shapes = [(batch, 3, *frame), (batch, 1, *frame), (batch, 3, *frame), (batch,)]
+    shapes = [
+        (batch, 3, *frame),
+        (batch, 1, *frame),
+        (batch, 3, *frame),
+        (batch,),
+        (batch, 1, *frame),
+    ]
     for shape in shapes[: len(first.top)]:
         first.input_param.shape.add(dim=shape)
     for layer in graph.layer:
@@ -40,9 +46,12 @@ def random_blobs(name, shapes, rng):
             uniform(shapes[1], 1.5, 3),
             np.full(1, 2, np.float32),
         ]
-    if name.endswith("/scale"):
-        damped = "increase" in name or "3x3b" in name
-        return [uniform(shapes[0], 0.7, 1.2) / (3 if damped else 1), uniform(shapes[1], -0.2, 0.2)]
+    if name.endswith("/scale") or "_norm" in name:
+        ends_branch = any(part in name for part in ("increase", "3x3b", "fc2", "proj"))
+        gamma = uniform(shapes[0], 0.7, 1.2) / (3 if ends_branch else 1)
+        return [gamma, *(uniform(shape, -0.2, 0.2) for shape in shapes[1:])]
+    if name == "tokens":
+        return [uniform(shape, -1, 1) for shape in shapes]
     is_offset = name.endswith("/offset")
     limit = (0.3 if is_offset else 6) ** 0.5 / np.prod(shapes[0][1:]) ** 0.5
     bias_limit = 1.5 if is_offset else 0.1
@@ -70,6 +79,7 @@ def random_inputs(graph, seed=0):
         "label": lambda shape: rng.choice([*range(len(LABELS)), 255], shape),
         "alpha": lambda shape: rng.uniform(0.3, 0.6, shape),
     }
+    draws["exemplar_label"] = draws["label"]
     return {
         name: draws[name](tuple(shape.dim)).astype(np.float32)
         for name, shape in zip(first.top, first.input_param.shape, strict=True)

@@ -63,14 +63,18 @@ def test_a_stage_chooses_the_dataset(stages, count):
 
 
 @pytest.mark.parametrize("backbone", BACKBONES)
-def test_the_second_stream_shares_every_blob_with_the_first(backbone):
-    graph = graph_of(backbone)
+@pytest.mark.parametrize("exemplar_loss", [0, 0.5])
+def test_the_second_stream_shares_every_blob_with_the_first(backbone, exemplar_loss):
+    graph = graph_of(backbone, exemplar_loss=exemplar_loss)
+    assert any(layer.name == "exemplar/score" for layer in graph.layer) == bool(exemplar_loss)
     position = {layer.name: index for index, layer in enumerate(graph.layer)}
     second = [layer for layer in graph.layer if layer.name.startswith("exemplar/")]
     assert position[second[0].name] > position["score"]
     for layer in second:
         twin = graph.layer[position[layer.name.removeprefix("exemplar/")]]
-        blob_count = {"BatchNorm": 3, "Scale": 2}.get(layer.type, 0)
+        blob_count = {"BatchNorm": 3, "LayerNorm": 2, "Tokens": 2}.get(layer.type, 0)
+        if layer.type == "Scale":
+            blob_count = 1 + layer.scale_param.bias_term
         if layer.type in CONVOLUTIONS:
             blob_count = 1 + layer.convolution_param.bias_term
         assert layer.param == twin.param
@@ -83,7 +87,7 @@ def test_fillers_rates_and_decay(backbone):
     for layer in of_type(graph, *CONVOLUTIONS):
         is_offset = layer.name.endswith("/offset")
         assert layer.convolution_param.HasField("weight_filler") != is_offset
-        is_encoder = bool(layer.param[0].name)
+        is_encoder = bool(layer.param[0].name) and "neck" not in layer.name
         assert {s.lr_mult for s in layer.param} == {0.25 if is_offset else 1 if is_encoder else 3}
         assert [s.decay_mult for s in layer.param] == [int(not is_offset), 0][: len(layer.param)]
     assert not any(spec.decay_mult for layer in of_type(graph, "Scale") for spec in layer.param)
@@ -99,6 +103,7 @@ def test_fillers_rates_and_decay(backbone):
         ("pspnet18", "conv3_1_3x3b", 11),
         ("deeplab_vgg16", "conv4_1", 6),
         ("segnet", "conv4_1", 6),
+        ("dinov2", "neck1_3x3", 1),
     ],
 )
 def test_the_two_switches(backbone, first, count):
@@ -120,6 +125,13 @@ def test_frozen_stages_do_not_learn():
         is_early = layer.name.removeprefix("exemplar/").startswith(("conv1", "conv2", "conv3"))
         assert all((spec.lr_mult == 0) == is_early for spec in layer.param)
     assert of_type(graph, "DeformableConvolution")[0].name == "conv4_1_3x3a"
+
+
+def test_earlier_blocks_learn_more_slowly():
+    graph = graph_of("dinov2", rates=Rates(frozen_stages=9, depth_decay=0.5))
+    rates = {layer.name: layer.param[0].lr_mult for layer in graph.layer if layer.param}
+    assert [rates[f"block{block}_qkv"] for block in (9, 10, 11, 12)] == [0, 0.25, 0.5, 1]
+    assert rates["patches"] == rates["tokens"] == 0
 
 
 def test_segnet_deploys_running_averages_only_when_it_trained_on_batches():

@@ -139,7 +139,7 @@ def test_the_reader_agrees_with_protobuf_and_survives_damage(tmp_path_factory, s
 
 @given(st.integers(1, 20_000), st.integers(1, 20_000))
 def test_a_photo_keeps_its_shape_and_costs_about_one_frame(height, width):
-    rows, columns = input_size((height, width), (600, 400))
+    rows, columns = input_size((height, width), ModelParameter(height=600, width=400))
     assert rows % 8 == columns % 8 == 0
     assert 0.6 < rows * columns / (600 * 400) < 1.4
     if min(rows, columns) > 8:  # One zoom takes both sides to within 4 pixels.

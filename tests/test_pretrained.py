@@ -85,6 +85,18 @@ def test_trunks_match_torchvision(backbone, dilated):
         assert np.max(np.abs(gamma) / np.sqrt(variance)) < 30, "Adam would blow this channel up"
 
 
+def test_dinov2_matches_its_reference_implementation():
+    from transformers import Dinov2Model
+
+    imported, photo = import_weights("dinov2", downloaded("dinov2")), random_photo(70, 42)
+    graph = deploy_net(Architecture("dinov2"), ["a"], frame=(70, 42))
+    x = torch.from_numpy(normalise(photo, graph.layer[0].model_param))
+    with torch.no_grad():
+        expected = Dinov2Model.from_pretrained("facebook/dinov2-small")(x[None]).last_hidden_state
+    tokens = run(keep_only(graph, "tap12_norm"), imported, photo)
+    assert distance(tokens[0, :, 0].T, expected[0].numpy()) < 1e-4
+
+
 def bgr(photo, mean):
     return torch.tensor(photo[:, :, ::-1] - np.array(mean)).float().permute(2, 0, 1)[None]
 

@@ -32,7 +32,8 @@ FRAME = (67, 45)
 @pytest.fixture(scope="module", params=BACKBONES)
 def full(request):
     """A backbone's graph with both ideas, its net, and inputs."""
-    graph = input_graph(Architecture(request.param), FRAME)
+    ours = request.param in ("pspnet18", "dinov2")
+    graph = input_graph(Architecture(request.param), FRAME, exemplar_loss=0.5 * ours)
     return graph, random_net(graph), random_inputs(graph)
 
 
@@ -54,7 +55,8 @@ def test_loss_and_gradients_match_pytorch(full):
     expected = peer.loss(**{name: torch.from_numpy(values) for name, values in inputs.items()})
     expected.backward()
     losses, diffs = gradients(net, inputs)
-    assert losses["loss"] + 0.125 * losses["loss_small"] == pytest.approx(expected.item(), rel=1e-4)
+    total = losses["loss"] + 0.125 * losses["loss_small"] + 0.5 * losses.get("exemplar/loss", 0)
+    assert total == pytest.approx(expected.item(), rel=1e-4)
     errors = {
         (name, index): distance(diffs[name][index], tensor.grad.numpy())
         for name, tensors in peer.params.items()
@@ -86,16 +88,17 @@ def test_the_deploy_graph_reproduces_the_training_stream(full, model):
 def test_onnx_runtime_gives_the_same_masks(model):
     session = onnxruntime.InferenceSession(to_onnx(model).SerializeToString())
     predictor = Predictor(model, "FP32")
-    # The first size needs no resizing, which Pillow rounds to whole grey levels and ONNX does not.
-    for size, agreement in [((64, 48), 0.999), ((131, 215), 0.9)]:
+    for size in [(64, 48), (20, 40)]:
         photo = random_photo(*size)
         mask, scores = session.run(None, {"photo": photo[None]})
         expected = predictor.scores(photo)
-        assert distance(scores[0], expected) < 1.001 - agreement
-        assert np.mean(mask[0] == predictor.decode(expected, size)) >= agreement
+        assert distance(scores[0], expected) < 5e-3
+        assert np.mean(mask[0] == predictor.decode(expected, size)) > 0.995
 
 
-@pytest.mark.parametrize(("backbone", "batch"), [("pspnet18", 1), ("pspnet18", 2), ("segnet", 1)])
+@pytest.mark.parametrize(
+    ("backbone", "batch"), [("pspnet18", 1), ("pspnet18", 2), ("segnet", 1), ("dinov2", 1)]
+)
 def test_a_shared_gradient_is_the_sum_over_both_streams(backbone, batch):
     graph = input_graph(Architecture(backbone), FRAME, batch)
     net, inputs = random_net(graph), random_inputs(graph)
@@ -105,7 +108,11 @@ def test_a_shared_gradient_is_the_sum_over_both_streams(backbone, batch):
     fill(apart, weights_of(net), "the shared net")
 
     (_, shared), (_, separate) = gradients(net, inputs), gradients(apart, inputs)
-    learnt = [name for name in shared if f"exemplar/{name}" in shared and not name.endswith("/bn")]
+    learnt = [
+        name
+        for name in shared
+        if f"exemplar/{name}" in shared and not name.endswith(("/bn", "tokens"))
+    ]
     assert len(learnt) > 30
     for name in learnt:
         for total, first, second in zip(

@@ -12,10 +12,10 @@ from sldnet.caffemodel import Array
 from sldnet.errors import SldnetError
 from sldnet.images import MAX_LABELS, Mask, Photo
 from sldnet.model import Model
+from sldnet.nets.backbones import BACKBONES
+from sldnet.nets.builder import ConvNet
 from sldnet.nets.pruning import SCORE
 
-# The sides of a net's input are multiples of this, so that its coarse maps line up with the photo.
-GRID = 8
 # A Caffe blob holds at most 2^31 - 1 values. Larger masks are made at this size, then enlarged.
 MAX_DECODED_PIXELS = (2**31 - 1) // MAX_LABELS
 
@@ -61,19 +61,22 @@ class Predictor:
         return np.array(Image.fromarray(mask).resize((size[1], size[0]), Image.Resampling.NEAREST))
 
 
-def input_size(photo_size: tuple[int, ...], frame: tuple[int, int]) -> tuple[int, int]:
-    """The size that has the photo's shape and the frame's area, to the nearest GRID pixels."""
-    area = math.prod(frame)
+def input_grid(description: ModelParameter) -> int:
+    """The sides of the net's input are multiples of this, so that its maps line up with it."""
+    return BACKBONES.get(description.backbone, ConvNet).grid
+
+
+def input_size(photo_size: tuple[int, ...], description: ModelParameter) -> tuple[int, int]:
+    """The size that has the photo's shape and the frame's area, to the nearest step of the grid."""
+    area, grid = description.height * description.width, input_grid(description)
     zoom = math.sqrt(area / math.prod(photo_size))
-    height, width = (
-        GRID * max(1, round(min(side * zoom, area / GRID) / GRID)) for side in photo_size
-    )
+    height, width = (grid * max(1, round(min(n * zoom, area / grid) / grid)) for n in photo_size)
     return height, width
 
 
 def prepare(photo: Photo, description: ModelParameter) -> Array:
     """What the net takes for an RGB photo: 3 x height x width, resized and normalised."""
-    height, width = input_size(photo.shape[:2], (description.height, description.width))
+    height, width = input_size(photo.shape[:2], description)
     if photo.shape[:2] != (height, width):
         resized = Image.fromarray(photo).resize((width, height), Image.Resampling.BILINEAR)
         photo = np.asarray(resized)

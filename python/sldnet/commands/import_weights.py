@@ -1,7 +1,7 @@
 """Convert a backbone's starting weights, and put them where the solvers look.
 
-The file may be timm's or torchvision's .safetensors, pspnet50_ADE20K.caffemodel, DeepLab's VGG-16
-.caffemodel, or a model that sldnet trained. Without one, ImageNet weights are downloaded.
+The file may be timm's or DINOv2's model.safetensors, pspnet50_ADE20K.caffemodel, DeepLab's VGG-16
+.caffemodel, or a model that sldnet trained. Without one, the public weights are downloaded.
 """
 
 import argparse
@@ -9,7 +9,9 @@ from pathlib import Path
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("backbone", help="pspnet50, pspnet50_ade20k, pspnet18 or deeplab_vgg16")
+    parser.add_argument(
+        "backbone", help="pspnet50, pspnet50_ade20k, pspnet18, deeplab_vgg16 or dinov2"
+    )
     parser.add_argument("file", nargs="?", type=Path)
     parser.add_argument(
         "--out", type=Path, metavar="FILE", help="default: data/pretrained/BACKBONE.caffemodel"

@@ -6,6 +6,7 @@ from caffe.net_spec import Top
 
 from sldnet.errors import SldnetError
 from sldnet.nets.builder import Builder
+from sldnet.nets.dinov2 import DINOv2
 from sldnet.nets.pspnet import PSPNet
 from sldnet.nets.vgg import DeepLab, SegNet
 
@@ -19,10 +20,18 @@ class Backbone(Protocol):
     def interaction_width(self) -> int:
         """Channels of the convolutions after the interaction."""
 
-    def encode(self, builder: Builder, photo: Top) -> list[Top]:
-        """Adds one stream's encoder, and returns each stage's output."""
+    @property
+    def depth(self) -> int:
+        """The number of stages in the trunk, which is the part that starting weights must fill."""
 
-    def decode(self, builder: Builder, stages: list[Top], label_count: int) -> Top:
+    @property
+    def grid(self) -> int:
+        """Its maps line up best with an input whose sides are multiples of this."""
+
+    def encode(self, builder: Builder, photo: Top) -> list[Top]:
+        """Adds one stream's encoder, and returns each stage's output. The last is its result."""
+
+    def decode(self, builder: Builder, photo: Top, stages: list[Top], label_count: int) -> Top:
         """Adds the layers that end in the blob SCORE, which covers the photo at any stride."""
 
 
@@ -42,6 +51,7 @@ BACKBONES: dict[str, Backbone] = {
     ),
     "deeplab_vgg16": DeepLab(checkpoint="timm/vgg16.tv_in1k"),
     "segnet": SegNet(),
+    "dinov2": DINOv2(checkpoint="facebook/dinov2-small"),
 }
 
 

@@ -19,6 +19,13 @@ NEAR_ZERO: Filler = {"type": "gaussian", "std": 0.01}
 DEFORMABLE_FROM_STRIDE = 8
 
 
+class ConvNet:
+    """What the convolutional backbones have in common."""
+
+    depth = 5  # The stages conv1 to conv5.
+    grid = 8
+
+
 @dataclass(frozen=True)
 class Rates:
     """Learning rates, as multiples of the solver's, which is the trunk's."""
@@ -26,8 +33,10 @@ class Rates:
     head: float = 1.0
     # Adam ignores a gradient's scale, so only a lower rate keeps the offsets on the map.
     offsets: float = 0.1
-    # The stages conv1 up to this one do not learn, and need no backward pass.
+    # This many stages (conv1 to conv5, or a transformer's blocks) do not learn, from the first on.
     frozen_stages: int = 0
+    # Each stage's rate is this times the next one's.
+    depth_decay: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -45,20 +54,25 @@ class Builder:
     shared: bool = False
     # Begins the names of the second stream's layers, but not of its parameters.
     prefix: str = ""
+    # Whether a decoder will follow this stream's encoder.
+    decoded: bool = True
     rate: float = 1.0
 
-    def for_stage(self, stage: int) -> Self:
+    def for_stage(self, stage: int, depth: int = ConvNet.depth) -> Self:
         if stage > self.rates.frozen_stages:
-            return self
+            return replace(self, rate=self.rates.depth_decay ** (depth - stage))
         # Offsets that cannot learn would stay zero, which is a plain convolution.
         return replace(self, rate=0.0, deformable=False)
 
     def for_head(self) -> Self:
-        return replace(self, rate=self.rates.head, deformable=False, shared=False)
+        return replace(self, rate=self.rates.head)
 
     def add(self, name: str, top: Top) -> Top:
         self.spec[self.prefix + name] = top
         return top
+
+    def blob(self, name: str) -> Top:
+        return self.spec[self.prefix + name]
 
     def conv(
         self,
@@ -69,13 +83,14 @@ class Builder:
         *,
         stride: int = 1,
         dilation: int = 1,
+        pad: bool = True,
         bias: bool = True,
         filler: Filler = BEFORE_RELU,
         input_stride: int = 1,
     ) -> Top:
-        """A convolution that keeps its map's size. `input_stride` is x's, in photo pixels."""
+        """`input_stride` is the distance between x's pixels on the photo."""
         geometry = {"kernel_size": kernel}
-        if kernel > 1:
+        if kernel > 1 and pad:
             geometry["pad"] = kernel // 2 * dilation
         if kernel > 1 and dilation > 1:
             geometry["dilation"] = dilation
@@ -84,15 +99,16 @@ class Builder:
         settings = {"num_output": channels, "weight_filler": dict(filler), **geometry}
         if not bias:
             settings["bias_term"] = False
-        params = self._params(name, ["weight", "bias"] if bias else ["weight"], self.rate)
+        params = self.params(name, ["weight", "bias"] if bias else ["weight"])
         if not (self.deformable and kernel == 3 and input_stride >= DEFORMABLE_FROM_STRIDE):
             return self.add(name, L.Convolution(x, convolution_param=settings, **params))
 
         # No filler, so the offsets start at zero.
+        slow = replace(self, rate=self.rates.offsets)
         offset = L.Convolution(
             x,
             convolution_param={"num_output": 2 * kernel * kernel, **geometry},
-            **self._params(f"{name}/offset", ["weight", "bias"], self.rates.offsets, decay=False),
+            **slow.params(f"{name}/offset", ["weight", "bias"], decay=False),
         )
         self.add(f"{name}/offset", offset)
         deformed = L.DeformableConvolution(x, offset, convolution_param=settings, **params)
@@ -123,15 +139,18 @@ class Builder:
             statistics = {"moving_average_fraction": 0.95}
         # Unless they are listed, to be shared, Caffe itself keeps the solver off these blobs.
         blobs = ["mean", "variance", "count"]
-        params = self._params(f"{name}/bn", blobs, 0.0) if self.shared else {}
+        params = replace(self, rate=0.0).params(f"{name}/bn", blobs) if self.shared else {}
         x = self.add(f"{name}/bn", L.BatchNorm(x, in_place=True, **statistics, **params))
-        params = self._params(f"{name}/scale", ["gamma", "beta"], self.rate, decay=False)
+        params = self.params(f"{name}/scale", ["gamma", "beta"])
         return self.add(f"{name}/scale", L.Scale(x, in_place=True, bias_term=True, **params))
 
     def conv_norm_relu(
         self, name: str, x: Top, channels: int, kernel: int = 3, **options: Any
     ) -> Top:
         return self.relu(name, self.conv_norm(name, x, channels, kernel, **options))
+
+    def layer_norm(self, name: str, x: Top) -> Top:
+        return self.add(name, L.LayerNorm(x, **self.params(name, ["gamma", "beta"])))
 
     def classifier(self, name: str, x: Top, label_count: int, kernel: int = 1) -> Top:
         """Scores that start out nearly equal."""
@@ -151,16 +170,14 @@ class Builder:
         floor = PoolingParameter.FLOOR
         return self.add(name, L.Pooling(x, kernel_size=3, stride=stride, pad=1, round_mode=floor))
 
-    def _params(
-        self, layer: str, blobs: list[str], rate: float, *, decay: bool = True
-    ) -> dict[str, object]:
+    def params(self, layer: str, blobs: list[str], *, decay: bool = True) -> dict[str, object]:
         """A layer's `param` argument. Only weights decay, and only where `decay` says so."""
         specs = []
         for blob in blobs:
             spec: dict[str, object] = {"name": f"{layer}.{blob}"} if self.shared else {}
-            if rate != 1:
-                spec["lr_mult"] = rate
-            if not (decay and rate and blob == "weight"):
+            if self.rate != 1:
+                spec["lr_mult"] = self.rate
+            if not (decay and self.rate and blob == "weight"):
                 spec["decay_mult"] = 0
             specs.append(spec)
         return {"param": specs} if any(specs) else {}

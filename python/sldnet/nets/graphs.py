@@ -59,11 +59,13 @@ def training_net(
     data: PairDataParameter | None = None,
     precision: str = "FP32",
     rates: Rates | None = None,
+    exemplar_loss: float = 0.0,
 ) -> NetParameter:
     """The graph that learns from the pairs LMDB `source`.
 
     `frame` is (height, width). `data` gives the batch size, the seed and the augmentation.
-    `precision` is FP32, BF16 or AUTO.
+    `precision` is FP32, BF16 or AUTO. With an `exemplar_loss`, the interaction's second stream is
+    decoded too, and a loss of that weight compares it with the exemplar's own mask.
     """
     backbone = find_backbone(architecture.backbone)
     description = _description(architecture.backbone, labels, frame)
@@ -74,18 +76,26 @@ def training_net(
         batch_size=data.batch_size,
         shared=architecture.interaction,
     )
-    names = ["data", "label", *["exemplar", "alpha"] * architecture.interaction]
+    decodes_both = architecture.interaction and exemplar_loss > 0
+    head = replace(builder.for_head(), shared=decodes_both)
+    names = ["data", "label"]
+    names += ["exemplar", "alpha"] * architecture.interaction + ["exemplar_label"] * decodes_both
     photo, label, *pair = map(builder.add, names, L.PairData(ntop=len(names)))
 
     # The deployed stream comes first, so it owns the shared parameters.
     stages = backbone.encode(builder, photo)
-    score = backbone.decode(builder.for_head(), stages, len(labels))
-    _add_loss(builder, "", score, label)
+    _add_loss(head, "", backbone.decode(head, photo, stages, len(labels)), label)
     if architecture.interaction:
-        exemplar, alpha = pair
-        exemplar_features = backbone.encode(replace(builder, prefix=EXEMPLAR), exemplar)[-1]
-        mixed = builder.add("interaction", L.PairInteraction(stages[-1], exemplar_features, alpha))
-        _add_small_prediction(builder.for_head(), backbone, mixed, label, len(labels), frame)
+        exemplar, alpha = pair[:2]
+        second = backbone.encode(replace(builder, prefix=EXEMPLAR, decoded=decodes_both), exemplar)
+        if decodes_both:
+            twin = replace(head, prefix=EXEMPLAR)
+            score = backbone.decode(twin, exemplar, second, len(labels))
+            _add_loss(twin, "", score, pair[2], loss_weight=float(exemplar_loss))
+        mixed = builder.add("interaction", L.PairInteraction(stages[-1], second[-1], alpha))
+        _add_small_prediction(
+            replace(head, shared=False), backbone, mixed, label, len(labels), frame
+        )
 
     net = builder.spec.to_proto()
     net.name = architecture.name
@@ -107,11 +117,11 @@ def deploy_net(
 def trunk_net(
     backbone: str,
     *,
-    stage: int = 5,
+    stage: int | None = None,
     frame: tuple[int, int] = PAPER_FRAME,
     dilated: bool = True,
 ) -> NetParameter:
-    """The plain encoder up to the end of conv<stage>, which is its one output.
+    """The plain trunk up to the end of a stage, by default its last, which is its one output.
 
     Unless `dilated`, a ResNet keeps its ImageNet strides: 2 to the power of `stage`.
     """
@@ -120,7 +130,7 @@ def trunk_net(
         design = replace(design, output_stride=32)
     builder = Builder()
     photo = builder.add("data", L.Input(shape={"dim": [1, 3, *frame]}))
-    output = design.encode(builder, photo)[stage - 1]
+    output = design.encode(builder, photo)[(stage or design.depth) - 1]
     net = builder.spec.to_proto()
     net.name = f"{backbone} trunk"
     net.compute.reuse_memory = True

@@ -8,6 +8,7 @@ from caffe.proto.caffe_pb2 import NetParameter, PairDataParameter
 from sldnet.errors import SldnetError
 from sldnet.files import read_lines, write_text
 from sldnet.nets.backbones import needs_starting_weights
+from sldnet.nets.builder import Rates
 from sldnet.nets.graphs import PAPER_FRAME, Architecture, training_net
 from sldnet.nets.pruning import prune
 from sldnet.nets.solvers import paper_solver, starting_weights_path
@@ -15,8 +16,10 @@ from sldnet.nets.text import to_text
 
 GENERATED = "Written by `sldnet generate`, which overwrites any file that begins with this line."
 PAPER_BACKBONE = "pspnet50"
-COMMITTED_BACKBONES = (PAPER_BACKBONE, "pspnet18", "deeplab_vgg16", "segnet")
+COMMITTED_BACKBONES = (PAPER_BACKBONE, "pspnet18", "deeplab_vgg16", "segnet", "dinov2")
 PAPER_DATASETS = ("cfpd", "fashionista", "refined-fashionista")
+# The paper's rate would wipe out what a transformer's early blocks know.
+RATES = {"dinov2": Rates(frozen_stages=8, depth_decay=0.7)}
 
 
 def committed_prototxts(label_tables: Path, folder: Path = Path("prototxt")) -> dict[Path, str]:
@@ -36,10 +39,14 @@ def prototxts(
 ) -> dict[Path, str]:
     """A training graph, a deploy graph, and a solver for each dataset (a name and its labels)."""
     backbone = architecture.backbone
-    mirror = PairDataParameter(mirror=True)
     nets = {
         name: training_net(
-            architecture, labels, f"data/{name}/pairs.lmdb", frame=frame, data=mirror
+            architecture,
+            labels,
+            f"data/{name}/pairs.lmdb",
+            frame=frame,
+            data=PairDataParameter(mirror=True),
+            rates=RATES.get(backbone),
         )
         for name, labels in datasets.items()
     }

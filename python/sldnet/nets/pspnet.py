@@ -5,14 +5,32 @@ from dataclasses import dataclass
 from caffe import layers as L
 from caffe.net_spec import Top
 
-from sldnet.nets.builder import LINEAR, NEAR_ZERO, Builder
+from sldnet.nets.builder import LINEAR, NEAR_ZERO, Builder, ConvNet
 from sldnet.nets.pruning import SCORE
 
 BINS = (6, 3, 2, 1)
 
 
+def with_pyramid(builder: Builder, features: Top, width: int, *, original: bool = False) -> Top:
+    """A map, and beside it what its averages over coarser and coarser grids say."""
+    unit = builder.conv_norm_relu if original else builder.conv_relu
+    names = [f"conv5_3_pool{bins}" if original else f"pyramid{bins}" for bins in BINS]
+    pools = L.PyramidPooling(
+        features, name=f"{builder.prefix}pyramid", bins=list(BINS), ntop=len(BINS)
+    )
+    levels = [
+        unit(f"{name}_conv", builder.add(name, pool), width, 1)
+        for name, pool in zip(names, pools, strict=True)
+    ]
+    resized = [
+        builder.add(f"{name}_interp", L.Resize(level, features, align_corners=True))
+        for name, level in zip(names, levels, strict=True)
+    ]
+    return builder.add("pyramid_concat", L.Concat(features, *resized))
+
+
 @dataclass(frozen=True)
-class PSPNet:
+class PSPNet(ConvNet):
     # Residual blocks in the stages conv2 to conv5.
     blocks: tuple[int, ...]
     bottleneck: bool
@@ -54,19 +72,9 @@ class PSPNet:
             stages.append(x)
         return stages
 
-    def decode(self, builder: Builder, stages: list[Top], label_count: int) -> Top:
-        features = stages[-1]
+    def decode(self, builder: Builder, photo: Top, stages: list[Top], label_count: int) -> Top:
+        x = with_pyramid(builder, stages[-1], self.bin_width, original=self.original)
         unit = builder.conv_norm_relu if self.original else builder.conv_relu
-        pools = L.PyramidPooling(features, name="pyramid", bins=list(BINS), ntop=len(BINS))
-        names = [f"conv5_3_pool{bins}" if self.original else f"pyramid{bins}" for bins in BINS]
-        levels = []
-        for name, pool in zip(names, pools, strict=True):
-            levels.append(unit(f"{name}_conv", builder.add(name, pool), self.bin_width, 1))
-        resized = [
-            builder.add(f"{name}_interp", L.Resize(level, features, align_corners=True))
-            for name, level in zip(names, levels, strict=True)
-        ]
-        x = builder.add("pyramid_concat", L.Concat(features, *resized))
         x = builder.dropout("conv5_4", unit("conv5_4", x, self.head_width), 0.1)
         for stage, width in self.skips:
             x = self._sharpen(builder, f"skip{stage}", x, stages[stage - 1], width)

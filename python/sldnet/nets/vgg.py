@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from caffe import layers as L
 from caffe.net_spec import Top
 
-from sldnet.nets.builder import Builder
+from sldnet.nets.builder import Builder, ConvNet
 from sldnet.nets.pruning import SCORE
 
 # Convolutions and their width, in the stages conv1 to conv5.
@@ -13,7 +13,7 @@ VGG16 = ((2, 64), (2, 128), (3, 256), (3, 512), (3, 512))
 
 
 @dataclass(frozen=True)
-class DeepLab:
+class DeepLab(ConvNet):
     """DeepLabv2 (Chen et al., 2018): stride 8, under atrous spatial pyramid pooling."""
 
     checkpoint: str | None
@@ -36,7 +36,7 @@ class DeepLab:
             stages.append(x)
         return stages
 
-    def decode(self, builder: Builder, stages: list[Top], label_count: int) -> Top:
+    def decode(self, builder: Builder, photo: Top, stages: list[Top], label_count: int) -> Top:
         branches = []
         for branch, dilation in enumerate(self.dilations, start=1):
             fc6, fc7 = f"fc6_{branch}", f"fc7_{branch}"
@@ -48,7 +48,7 @@ class DeepLab:
 
 
 @dataclass(frozen=True)
-class SegNet:
+class SegNet(ConvNet):
     """SegNet (Badrinarayanan et al., 2017): the decoder unpools by the encoder's indices."""
 
     checkpoint: str | None = None
@@ -61,21 +61,21 @@ class SegNet:
                 x = builder.for_stage(stage).conv_norm_relu(
                     f"conv{stage}_{index}", x, width, live=True, input_stride=2 ** (stage - 1)
                 )
-            if builder.prefix:  # Only the first stream is decoded.
-                x = builder.add(f"pool{stage}", L.Pooling(x, kernel_size=2, stride=2))
-            else:
+            if builder.decoded:
                 x, indices = L.Pooling(x, kernel_size=2, stride=2, ntop=2)
                 builder.add(f"pool{stage}", x)
                 builder.add(f"pool{stage}_mask", indices)
+            else:
+                x = builder.add(f"pool{stage}", L.Pooling(x, kernel_size=2, stride=2))
             stages.append(x)
         return stages
 
-    def decode(self, builder: Builder, stages: list[Top], label_count: int) -> Top:
+    def decode(self, builder: Builder, photo: Top, stages: list[Top], label_count: int) -> Top:
         x = stages[-1]
         for stage, (count, width) in reversed(list(enumerate(VGG16, start=1))):
             # Pooling rounds odd sizes up, so only its input knows the size to return to.
-            indices = builder.spec[f"pool{stage}_mask"]
-            unpooled = builder.spec[f"conv{stage}_{count}/relu"]
+            indices = builder.blob(f"pool{stage}_mask")
+            unpooled = builder.blob(f"conv{stage}_{count}/relu")
             x = builder.add(f"upsample{stage}", L.Unpooling(x, indices, unpooled))
             for index in range(count, 1, -1):
                 x = builder.conv_norm_relu(f"conv{stage}_{index}_D", x, width, live=True)

@@ -1,4 +1,4 @@
-"""Starting weights: from timm's models, from the papers' Caffe forks, or from one of our models."""
+"""Starting weights: from Hugging Face, from the papers' Caffe forks, or from one of our models."""
 
 from sldnet.pretrained.importing import Imported, import_weights, load_starting_weights
 from sldnet.pretrained.store import save_starting_weights, starting_weights

@@ -11,8 +11,8 @@ from sldnet.caffemodel import Array, Caffemodel, check_download, check_finite
 from sldnet.errors import SldnetError
 from sldnet.nets import SCORE, Architecture, deploy_net, trunk_net
 from sldnet.nets.backbones import needs_starting_weights
+from sldnet.pretrained.checkpoints import is_safetensors, read_safetensors
 from sldnet.pretrained.forks import from_fork
-from sldnet.pretrained.timm import is_safetensors, read_timm
 
 BATCH_NORM_EPSILON = 1e-5
 # A channel whose variance is below this never fired while its net was trained.
@@ -59,7 +59,7 @@ def import_weights(backbone: str, source: Path) -> Imported:
     if needs_starting_weights(backbone):  # Else its statistics are live.
         _tame_frozen_norms(weights, source)
     others = [name for name in weights if name not in required]
-    unused = [name for name in found if name not in weights]
+    unused = [name for name in found if name not in weights and not name.startswith("tap")]
     return Imported(backbone, source, weights, required, others, unused)
 
 
@@ -78,7 +78,7 @@ def _read(source: Path) -> dict[str, list[Array]]:
     if source.is_file():
         check_download(source)
         if is_safetensors(source):
-            return read_timm(source)
+            return read_safetensors(source)
     file = Caffemodel(source)
     return file.weights if file.is_ours else from_fork(file.weights)
 

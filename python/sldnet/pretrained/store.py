@@ -51,7 +51,7 @@ def save_starting_weights(imported: Imported, path: Path) -> None:
 
 
 def download(backbone: str) -> Path:
-    """The backbone's ImageNet weights, in Hugging Face's cache."""
+    """The backbone's public weights, in Hugging Face's cache."""
     from huggingface_hub import hf_hub_download  # Slow to import.
 
     checkpoint = find_backbone(backbone).checkpoint
