@@ -3,8 +3,10 @@
 cmake_minimum_required(VERSION 3.22)
 project(sldnet LANGUAGES C CXX)
 
-set(CAFFE_SOURCE "$ENV{CAFFE_SOURCE}" CACHE PATH
-    "A tarball or checkout of Caffe to use instead of downloading one")
+set(CAFFE_SOURCE "" CACHE PATH "A tarball or checkout of Caffe to use instead of downloading one")
+if(DEFINED ENV{CAFFE_SOURCE})
+  set_property(CACHE CAFFE_SOURCE PROPERTY VALUE "$ENV{CAFFE_SOURCE}")
+endif()
 option(SLDNET_SYSTEM_ONEDNN "Use the distribution's oneDNN, not Intel's wheel" OFF)
 option(SLDNET_SANITIZE "Check layers/ with AddressSanitizer and UBSan" OFF)
 

@@ -5,7 +5,7 @@ set(caffe_sha256 e0eb3f06794f7402c77b7dec8e8480273ee1a1bb192e9122b621a69d4147ad0
 
 # Tries the mirrors that apt uses, then Launchpad, which keeps old releases.
 function(download_caffe destination)
-  execute_process(COMMAND apt-get indextargets --format "$(REPO_URI)"
+  execute_process(COMMAND apt-get indextargets --no-release-info --format "$(REPO_URI)"
                   OUTPUT_VARIABLE mirrors ERROR_QUIET)
   string(REGEX MATCHALL "https?://[^\n]+" mirrors "${mirrors}")
   list(REMOVE_DUPLICATES mirrors)
@@ -38,7 +38,9 @@ function(unpack_caffe folder)
     endif()
   endif()
   get_filename_component(source "${source}" ABSOLUTE)
-  if(NOT IS_DIRECTORY "${source}")
+  if(NOT EXISTS "${source}")
+    message(FATAL_ERROR "CAFFE_SOURCE names ${source}, which does not exist.")
+  elseif(NOT IS_DIRECTORY "${source}")
     file(ARCHIVE_EXTRACT INPUT "${source}" DESTINATION "${folder}/archive")
     # Debian's tarball has no top-level folder; GitHub's has one.
     file(GLOB source "${folder}/archive/caffe.cloc" "${folder}/archive/*/caffe.cloc")

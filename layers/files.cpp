@@ -73,7 +73,9 @@ void ReadText(const fs::path& file, protobuf::Message* message) {
 void ReadBinary(const fs::path& file, const char* kind,
                 protobuf::Message* message) {
   std::ifstream stream = OpenToRead(file);
-  if (message->ParseFromIstream(&stream)) return;
+  // Protobuf grows a blob's array once for each block that it reads.
+  protobuf::io::IstreamInputStream blocks(&stream, /*block_size=*/1 << 22);
+  if (message->ParseFromZeroCopyStream(&blocks)) return;
   stream.clear();
   std::string start;
   stream.seekg(0) >> std::setw(16) >> start;
