@@ -129,9 +129,10 @@ class Contests:
         name = f"deploy {backbone}, {_times(*frame)}"
         if photo != frame:
             name += f", photo {_times(*photo)}"
-        return Case(
-            name, self.workshop.deploy(backbone, frame, photo), contenders, self._seconds(1.5)
-        )
+        # The head is untrained, so its best labels are close, and bf16 changes many of them.
+        tolerances = {"fp32": 0.005, "bf16": 0.2}
+        task = self.workshop.deploy(backbone, frame, photo)
+        return Case(name, task, contenders, self._seconds(1.5), tolerances=tolerances)
 
     def _pytorch(self, task: str, precision: str) -> Contender:
         layout = {"channels_last": self.channels_last}

@@ -20,8 +20,6 @@ Answer = Sequence[NDArray[Any]]
 Row = dict[str, object]
 
 OURS = "sldnet"
-# How far an answer may lie from the first contender's: see `difference`.
-TOLERANCES = {"fp32": 0.005, "bf16": 0.1}
 
 
 @dataclass(frozen=True)
@@ -52,6 +50,8 @@ class Case:
     environment: Mapping[str, str] = field(default_factory=dict)
     # Training moves on with each run, so later answers also check the gradients and the update.
     answers_to_check: int = 1
+    # How far an answer may lie from the first contender's: see `difference`.
+    tolerances: Mapping[str, float] = field(default_factory=lambda: {"fp32": 0.005, "bf16": 0.03})
 
     def only(self, peer: str) -> Self:
         """With ourselves, and the contenders whose names hold this text."""
@@ -71,7 +71,8 @@ def compete(case: Case) -> Iterator[Row]:
             ProcessPoolExecutor(1, get_context("spawn")) as process,
         ):
             try:
-                answers = [process.submit(_warm_up, contender, case.task).result()]
+                answer, libraries = process.submit(_warm_up, contender, case.task).result()
+                answers = [answer]
                 _check(case, contender, answers, expected)
                 timing = process.submit(_time, case.seconds, case.answers_to_check - 1)
                 times, later_answers, peak = timing.result()
@@ -86,6 +87,7 @@ def compete(case: Case) -> Iterator[Row]:
             "ms": round(1000 * statistics.median(times), 2),
             "repeats": len(times),
             "peak_mb": round(peak / 1e6),
+            "libraries_mb": round(libraries / 1e6),  # The part of that peak that imports take.
             "difference": _check(case, contender, answers, expected),
         }
         print(*(f"{key}={value}" for key, value in row.items()), sep=", ", file=sys.stderr)
@@ -109,7 +111,7 @@ def _check(case: Case, contender: Contender, answers: list[Answer], expected: li
             for arrays in zip(*pair, strict=True)
         ]
     )
-    if not worst <= TOLERANCES[contender.precision]:
+    if not worst <= case.tolerances[contender.precision]:
         raise Disagreement(
             f"{case.name}: {contender.name} in {contender.precision} differs from "
             f"{case.contenders[0].name} by {worst:.2g}"
@@ -133,11 +135,12 @@ def _environment(variables: Mapping[str, str]) -> Iterator[None]:
 _work: list[Work] = []
 
 
-def _warm_up(contender: Contender, task: object) -> Answer:
+def _warm_up(contender: Contender, task: object) -> tuple[Answer, int]:
     module, function = contender.set_up.split(".")
     set_up = getattr(importlib.import_module(f"benchmarks.contenders.{module}"), function)
+    libraries = peak_memory(os.getpid())
     _work.append(set_up(task, contender.precision, **contender.arguments))
-    return _work[0].run()
+    return _work[0].run(), libraries
 
 
 def _time(seconds: float, answer_count: int) -> tuple[list[float], list[Answer], int]:

@@ -114,8 +114,15 @@ class Workshop:
         from sldnet.export import export_onnx
 
         task = DeployTask(*(self.folder / name for name in ("m.caffemodel", "m.onnx", "photo.npy")))
-        graph = training_net(Architecture(backbone, False), self.labels, self.pairs, frame=frame)
-        model = Model.from_net(self.filled(graph))
+        # The default recipe trains pspnet18 on batches, so its head deploys running averages.
+        data = PairDataParameter(batch_size=2 if backbone == "pspnet18" else 1)
+        architecture = Architecture(backbone, interaction=False)
+        net = self.filled(
+            training_net(architecture, self.labels, self.pairs, frame=frame, data=data)
+        )
+        if data.batch_size > 1:
+            net.forward()
+        model = Model.from_net(net)
         model.save(task.model)
         export_onnx(model, task.onnx)
         with Image.open(min((self.folder / "sample/images").iterdir())) as photo:
@@ -137,4 +144,6 @@ class Workshop:
             if name.endswith("/offset"):
                 weight.data[...] = rng.normal(0, 0.001, weight.data.shape)
                 rest[0].data[...] = rng.normal(0, 1, rest[0].data.shape)
+            elif name.endswith("_D"):  # Untrained, SegNet's decoder would magnify every rounding.
+                weight.data[...] = weight.data.mean(axis=(2, 3), keepdims=True)
         return net

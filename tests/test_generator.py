@@ -91,8 +91,10 @@ def test_fillers_rates_and_decay(backbone):
         assert {s.lr_mult for s in layer.param} == {0.25 if is_offset else 1 if is_encoder else 3}
         assert [s.decay_mult for s in layer.param] == [int(not is_offset), 0][: len(layer.param)]
     assert not any(spec.decay_mult for layer in of_type(graph, "Scale") for spec in layer.param)
-    frozen = {layer.batch_norm_param.use_global_stats for layer in of_type(graph, "BatchNorm")}
-    assert frozen <= {backbone != "segnet"}
+    for norm in of_type(graph, "BatchNorm"):
+        is_new = backbone == "segnet" or (backbone == "pspnet18" and not norm.param)
+        assert norm.batch_norm_param.use_global_stats != is_new
+        assert not (is_new and "pyramid" in norm.name)
 
 
 @pytest.mark.parametrize(

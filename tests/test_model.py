@@ -162,6 +162,12 @@ def test_the_mask_is_the_best_label_at_the_photos_size(predictor, size):
     assert np.mean(mask == np.argmax(maps, axis=0)) > 0.999
 
 
+def test_full_size_scores_are_never_made(predictor):
+    predictor.mask(random_photo(90, 60))
+    with pytest.raises(caffe.Error):
+        predictor._decoder.blobs["upscore"].data  # noqa: B018
+
+
 def test_a_huge_mask_is_made_smaller_and_enlarged(predictor, monkeypatch):
     scores = np.random.default_rng(0).standard_normal((5, 6, 4), np.float32)
     exact = predictor.decode(scores, (900, 600))

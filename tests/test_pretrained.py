@@ -203,7 +203,7 @@ def test_a_trained_model_fills_all_but_the_classifier(trained):
     net = caffe.Net(input_graph(Architecture("pspnet18")), caffe.TRAIN)
     assert load_starting_weights(net, "pspnet18", path).unused == ["score"]
     weights = weights_of(net)
-    for name in ("conv1", "conv5_2_3x3b/offset", "skip2_3x3"):
+    for name in ("conv1", "conv5_2_3x3b/offset", "skip2_fine"):
         assert np.array_equal(weights[name][0], model.weights[name][0])
     assert np.array_equal(weights["exemplar/conv1"][0], model.weights["conv1"][0])
     assert not weights["score"][0].any()

@@ -102,8 +102,9 @@ def _feed(net: caffe.Net, name: str, values: Array) -> None:
 def _decoder() -> caffe.Net:
     """Resize and ArgMax, which the engine runs as one step, with no full-size scores between."""
     graph = NetParameter(compute={"reuse_memory": True})
+    shape = {"dim": [1, 1, 2, 2]}  # The engine leaves a single pixel to the stock layers.
     for name in (SCORE, "like"):
-        graph.layer.add(name=name, type="Input", top=[name]).input_param.shape.add(dim=[1] * 4)
+        graph.layer.add(name=name, type="Input", top=[name], input_param={"shape": [shape]})
     graph.layer.add(name="upscore", type="Resize", bottom=[SCORE, "like"], top=["upscore"])
     graph.layer.add(
         name="mask", type="ArgMax", bottom=["upscore"], top=["mask"], argmax_param={"axis": 1}

@@ -48,6 +48,7 @@ BACKBONES: dict[str, Backbone] = {
         head_width=128,
         interaction_width=128,
         skips=((3, 128), (2, 64)),
+        live_head=True,
     ),
     "deeplab_vgg16": DeepLab(checkpoint="timm/vgg16.tv_in1k"),
     "segnet": SegNet(),

@@ -42,6 +42,8 @@ class PSPNet(ConvNet):
     interaction_width: int = 256
     # (stage, width), coarse to fine: earlier stages that sharpen the head's map.
     skips: tuple[tuple[int, int], ...] = ()
+    # Live BatchNorm after the head's 3x3 convolutions, without which high rates kill channels.
+    live_head: bool = False
     # The authors' own net: a deep stem, strides in the 1x1 layers, and BatchNorm in the head.
     original: bool = False
 
@@ -74,8 +76,7 @@ class PSPNet(ConvNet):
 
     def decode(self, builder: Builder, photo: Top, stages: list[Top], label_count: int) -> Top:
         x = with_pyramid(builder, stages[-1], self.bin_width, original=self.original)
-        unit = builder.conv_norm_relu if self.original else builder.conv_relu
-        x = builder.dropout("conv5_4", unit("conv5_4", x, self.head_width), 0.1)
+        x = builder.dropout("conv5_4", self._head_conv(builder, "conv5_4", x, self.head_width), 0.1)
         for stage, width in self.skips:
             x = self._sharpen(builder, f"skip{stage}", x, stages[stage - 1], width)
         return builder.classifier(SCORE, x, label_count)
@@ -130,10 +131,14 @@ class PSPNet(ConvNet):
             )
         return builder.sum_relu(name, shortcut, x)
 
-    @staticmethod
-    def _sharpen(builder: Builder, name: str, coarse: Top, fine: Top, width: int) -> Top:
+    def _head_conv(self, builder: Builder, name: str, x: Top, width: int) -> Top:
+        if self.original or self.live_head:
+            return builder.conv_norm_relu(name, x, width, live=self.live_head)
+        return builder.conv_relu(name, x, width)
+
+    def _sharpen(self, builder: Builder, name: str, coarse: Top, fine: Top, width: int) -> Top:
         coarse = builder.conv(f"{name}_coarse", coarse, width, 1, filler=LINEAR)
         coarse = builder.add(f"{name}_interp", L.Resize(coarse, fine))
         # Early stages are several times as loud as the head, so they start turned down.
         fine = builder.conv(f"{name}_fine", fine, width, 1, filler=NEAR_ZERO)
-        return builder.conv_relu(f"{name}_3x3", builder.sum_relu(name, coarse, fine), width)
+        return self._head_conv(builder, f"{name}_3x3", builder.sum_relu(name, coarse, fine), width)
