@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import timeit
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -71,21 +72,26 @@ class Workbench:
         yield median(lambda: self._segment(photo)).row("segment, one photo")
         yield median(lambda: python("import torch")).row("import torch")
 
-    def bulk(self, count: int = 200) -> Iterator[Row]:
-        """The start is taken off, since the bare net has none. The two take turns."""
+    def bulk(self, count: int = 100) -> Iterator[Row]:
+        """The start is taken off, since the bare net has none. The ways take turns."""
         photos, one = self._dataset(count + 1) / "images", self._samples[0].photo_path
         predictor = Predictor(Model.load(self._weights))
-        data = prepare(read_photo(one), predictor.model.description)
-        predictor.forward(data)
-        bare, whole = [], []
-        for _ in range(3):
-            start = time.perf_counter()
-            for _ in range(count):
-                predictor.forward(data)
-            bare.append(time.perf_counter() - start)
-            whole.append(self._segment(photos).seconds - self._segment(one).seconds)
-        for what, times in [("the bare net", bare), ("segment", whole)]:
-            yield {"what": f"{what}, {count} photos", "seconds": round(statistics.median(times), 2)}
+        photo = read_photo(one)
+        data = prepare(photo, predictor.model.description)
+        predictor.mask(photo)
+
+        def repeated(call: Callable[[], object]) -> float:
+            return timeit.timeit(call, number=count)
+
+        ways: dict[str, Callable[[], float]] = {
+            "the net's forward pass alone": lambda: repeated(lambda: predictor.forward(data)),
+            "from an array to a mask": lambda: repeated(lambda: predictor.mask(photo)),
+            "segment": lambda: self._segment(photos).seconds - self._segment(one).seconds,
+        }
+        rounds = [{what: way() for what, way in ways.items()} for _ in range(3)]
+        for what in ways:
+            seconds = statistics.median(times[what] for times in rounds)
+            yield {"what": f"{what}, {count} photos", "seconds": round(seconds, 2)}
 
     def many_photos(self) -> Iterator[Row]:
         for count in (1000, 10_000):
@@ -140,13 +146,16 @@ def main() -> None:
     parser.add_argument("--dataset", type=Path, help="where photos come from; default: the sample")
     parser.add_argument("--only", nargs="+", choices=cases, default=cases)
     args = parser.parse_args()
+    model = Model.load(args.weights)
+    net = "{}, {}x{}".format(model.backbone, *model.size)
     for case in args.only:
         with tempfile.TemporaryDirectory() as folder:
             measure = getattr(Workbench(args.weights, Path(folder), args.dataset), case)
-            rows = [{"case": case} | row for row in measure()]
+            rows = [{"case": case} | row | {"net": net} for row in measure()]
         for row in rows:
             print(*row.values(), sep="\t")
         results.save("photo_tools", rows)
+    results.render(results.DOCS / "segmenting.md")
 
 
 if __name__ == "__main__":

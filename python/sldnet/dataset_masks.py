@@ -68,9 +68,9 @@ def is_black_and_white(mask: Mask) -> bool:
 
 
 def refuse_lossy(image: Image.Image, path: Path) -> None:
-    if image.format in ("JPEG", "MPO", "HEIF", "AVIF"):
+    if image.format in ("JPEG", "MPO", "HEIF", "AVIF", "WEBP"):
         raise SldnetError(
-            f"{path}: is a {image.format}, whose compression changes the labels; "
+            f"{path}: is a {image.format}, whose compression can change the labels; "
             "export the masks again as PNG"
         )
 

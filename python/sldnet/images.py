@@ -7,6 +7,7 @@ import math
 import os
 import struct
 import warnings
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -110,10 +111,9 @@ def write_png(path: Path, image: Image.Image, note: str | None = None) -> None:
     chunks = PngImagePlugin.PngInfo()
     if note is not None:
         chunks.add_text("comment", NOTE_PREFIX + note)
-    # Masks are small at any level. Photos take several times as long at the usual one.
-    level = 6 if image.mode == "P" else 1
     with atomic_file(path) as temporary:
-        image.save(temporary, "PNG", pnginfo=chunks, compress_level=level)
+        # Several times as fast as zlib's usual search, for files that are little larger.
+        image.save(temporary, "PNG", pnginfo=chunks, compress_type=zlib.Z_RLE)
 
 
 def write_jpeg(path: Path, image: Image.Image, note: str) -> None:
