@@ -130,7 +130,8 @@ class Contests:
         if photo != frame:
             name += f", photo {_times(*photo)}"
         # The head is untrained, so its best labels are close, and bf16 changes many of them.
-        tolerances = {"fp32": 0.005, "bf16": 0.2}
+        # Untrained SegNet also unpools to other places, in PyTorch's bf16 as much as in ours.
+        tolerances = {"fp32": 0.005, "bf16": 0.7 if backbone == "segnet" else 0.2}
         task = self.workshop.deploy(backbone, frame, photo)
         return Case(name, task, contenders, self._seconds(1.5), tolerances=tolerances)
 

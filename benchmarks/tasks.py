@@ -144,6 +144,4 @@ class Workshop:
             if name.endswith("/offset"):
                 weight.data[...] = rng.normal(0, 0.001, weight.data.shape)
                 rest[0].data[...] = rng.normal(0, 1, rest[0].data.shape)
-            elif name.endswith("_D"):  # Untrained, SegNet's decoder would magnify every rounding.
-                weight.data[...] = weight.data.mean(axis=(2, 3), keepdims=True)
         return net
