@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--out", type=Path, default=Path("runs/demo"), metavar="DIR", help="default: %(default)s"
     )
     parser.add_argument(
-        "--iterations", type=positive_int, default=400, metavar="N", help="default: %(default)s"
+        "--iterations", type=positive_int, default=200, metavar="N", help="default: %(default)s"
     )
 
 

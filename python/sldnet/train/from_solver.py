@@ -107,7 +107,7 @@ def _validation(folder: Path, model: Model) -> tuple[list[Sample], dict[str, str
 def _settings(solver: SolverParameter) -> dict[str, object]:
     """The fields that decide what the run computes."""
     settings: dict[str, object] = {
-        field.name: " ".join(str(value).split())
+        field.name: f"{value:.7g}" if isinstance(value, float) else " ".join(str(value).split())
         for field, value in solver.ListFields()
         if not field.name.startswith(("snapshot", "display", "average_loss", "net_param"))
     }

@@ -64,14 +64,10 @@ class Loop:
         try:
             with self._catching_signals():
                 self._train(validation)
-        except (caffe.Error, SldnetError, OSError) as error:
-            snapshots = self._folder.snapshots()
-            kept = (
-                f"Its last good snapshot is {snapshots[0]}" if snapshots else "It has no snapshot"
-            )
-            raise SldnetError(
-                f"{error}\nThe run stopped at iteration {self.solver.iter}. {kept}."
-            ) from None
+        except (SldnetError, OSError) as error:  # Caffe's own errors say what is kept.
+            newest = next(iter(self._folder.snapshots()), None)
+            kept = f"The last good snapshot is kept: {newest}" if newest else "No snapshot was made"
+            raise SldnetError(f"{error} (at iteration {self.solver.iter}). {kept}") from None
         outcome = outcome_of(self._folder, self._settings.max_iter)
         assert outcome is not None
         return outcome

@@ -80,5 +80,6 @@ _RATES = {
     "pspnet50": (5e-4, Rates(head=0.5, offsets=0.05)),
     "pspnet50_ade20k": (5e-5, Rates(head=4, offsets=0.1)),
     "deeplab_vgg16": (5e-5, Rates(head=2, offsets=0.1)),
+    "dinov2": (5e-5, Rates(head=20, offsets=1, frozen_stages=8)),
     "segnet": (1e-3, Rates(head=1, offsets=0.02)),
 }
