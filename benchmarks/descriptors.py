@@ -7,6 +7,7 @@ import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+import caffe
 import numpy as np
 from PIL import Image
 
@@ -59,6 +60,7 @@ def main() -> None:
     parser.add_argument("--openpose", type=Path)
     parser.add_argument("--out", type=Path, default=RESULTS / "descriptors.csv")
     args = parser.parse_args()
+    caffe.init_log(2)
     dataset = Dataset.open(args.dataset)
     samples = dataset.split("train")
     masks = [sample.load()[1] for sample in samples]

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from sldnet.commands import positive_int
 
+PHOTOS = 200
 SIZE = (192, 128)
 
 
@@ -29,7 +30,7 @@ def run(args: argparse.Namespace) -> None:
     from sldnet.train.recipe import Recipe
 
     print(f"Drawing dressed figures into {args.out / 'sample'}", flush=True)
-    dataset = prepare_sample(args.out / "sample")
+    dataset = prepare_sample(args.out / "sample", PHOTOS)
     recipe = Recipe(size=SIZE, iterations=args.iterations)
     model = train_on_dataset(dataset, args.out, recipe, Search()).folder.model
     predictor = Predictor(Model.load(model))

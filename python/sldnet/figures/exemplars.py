@@ -67,7 +67,8 @@ def draw_embedding(figure: Figure, samples: Sequence[Sample], search: Search) ->
         ("c", farthest, "silver", "the least alike"),
     ):
         x, y = points[index]
-        axes["m"].scatter(x, y, s=70, color=colour, edgecolors="black", label=letter)
+        size = 220 if letter == "a" else 60  # It shows around an exemplar that lies on top of it.
+        axes["m"].scatter(x, y, s=size, color=colour, edgecolors="black", label=letter)
         show(axes[letter], read_photo(samples[index].photo_path), f"{letter}: {title}")
     axes["m"].legend()
 
