@@ -1,7 +1,7 @@
 // Deformable convolution on the CPU. Its inputs are the data and fp32 offsets.
 //
 // Forward, each thread samples a tile of positions that stays in its cache and
-// multiplies it at once. Backward goes tap by tap, each thread on channels of
+// multiplies it at once. Backward, each thread takes input channels of
 // its own, so that scattering needs no atomics and repeats bit for bit.
 #ifndef SLDNET_CPU_DEFORMABLE_CONVOLUTION_HPP_
 #define SLDNET_CPU_DEFORMABLE_CONVOLUTION_HPP_

@@ -30,6 +30,8 @@ class Filter {
 
   // A copy that lasts as long as this filter.
   const void* Packed(const FilterPart& part, const Layout& layout);
+  // The weights in Caffe's order, until the next Trim.
+  const float* Multiplied();
   // Frees what only packing needs.
   void Trim() { multiplied_ = nullptr; }
 
@@ -39,8 +41,6 @@ class Filter {
     Layout layout;
     Buffer values;
   };
-
-  const float* Multiplied();
 
   const float* weights_;
   Index count_;

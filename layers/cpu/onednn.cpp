@@ -139,14 +139,23 @@ void Multiply(const Matrix& a, const Matrix& b, const Matrix& product) {
     key.insert(key.end(), {Index(matrix.type), matrix.rows, matrix.columns,
                            matrix.row_stride, matrix.column_stride});
   }
-  Memoised(std::move(key),
-           [&] {
-             return Describer<dnnl::matmul>(Attributes())(
-                 LayoutOf(a), LayoutOf(b), LayoutOf(product));
-           })
-      .Run({{DNNL_ARG_SRC, a.data},
-            {DNNL_ARG_WEIGHTS, b.data},
-            {DNNL_ARG_DST, product.data}});
+  // Left to oneDNN, every thread would pack all of a large b for itself.
+  const bool pack =
+      omp_get_max_threads() > 1 && a.rows >= 256 && b.rows >= 1024;
+  const Primitive primitive = Memoised(std::move(key), [&] {
+    const Layout any({b.rows, b.columns}, ToDnnl(b.type), Tag::any);
+    return Describer<dnnl::matmul>(Attributes())(
+        LayoutOf(a), pack ? any : LayoutOf(b), LayoutOf(product));
+  });
+  Buffer packed;
+  if (pack) {
+    const Layout layout = primitive.layout(DNNL_ARG_WEIGHTS);
+    packed = Allocate(layout.get_size());
+    Reorder(LayoutOf(b), b.data, layout, packed.get());
+  }
+  primitive.Run({{DNNL_ARG_SRC, a.data},
+                 {DNNL_ARG_WEIGHTS, pack ? packed.get() : b.data},
+                 {DNNL_ARG_DST, product.data}});
 }
 
 }  // namespace sldnet

@@ -61,7 +61,7 @@ inline Index DivideUp(Index count, Index size) {
 template <typename Kernel>
 void ParallelFor(Index count, Index cost, const Kernel& kernel) {
   constexpr Index kWorthThreads = 1 << 14;
-  if (count < 2 || count * cost < kWorthThreads) {
+  if (count < 2 || omp_in_parallel() || count * cost < kWorthThreads) {
     return Vectorised(0, count, kernel);
   }
 #pragma omp parallel

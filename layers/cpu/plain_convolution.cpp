@@ -6,7 +6,6 @@ namespace sldnet {
 namespace {
 
 constexpr auto kDirect = dnnl::algorithm::convolution_direct;
-constexpr int kResidual = DNNL_ARG_ATTR_MULTIPLE_POST_OP(0) | DNNL_ARG_SRC_1;
 
 Dims FilterDims(const Geometry& g) {
   Dims dims{g.outputs / g.groups, g.inputs / g.groups, g.y.kernel, g.x.kernel};
@@ -44,10 +43,8 @@ struct Problem {
   dnnl::convolution_forward::primitive_desc Forward(
       const Epilogue& epilogue) const {
     dnnl::post_ops post_ops;
-    if (epilogue.residual) {
-      post_ops.append_binary(dnnl::algorithm::binary_add,
-                             y(epilogue.residual.type()));
-    }
+    // Adding to a copy of the residual is faster than oneDNN's binary_add.
+    if (epilogue.residual) post_ops.append_sum();
     if (epilogue.relu) AppendRelu(&post_ops);
     const Layout bias = epilogue.bias
                             ? Layout({g.outputs}, ToDnnl(Type::kFp32), Tag::a)
@@ -110,11 +107,11 @@ Tensor ShiftedGradients(const Geometry& g, const Shape& input, const Tensor& dy,
 Primitive ForwardConvolution(const Geometry& geometry, const Shape& input,
                              Type type, const Epilogue& epilogue) {
   const Problem problem(geometry, input, type);
-  const Index residual =
-      epilogue.residual ? Index(epilogue.residual.type()) : -1;
+
   return Memoised(
-      problem.Key(dnnl_forward, {epilogue.bias != nullptr, residual,
-                                 epilogue.relu, Index(epilogue.type)}),
+      problem.Key(dnnl_forward,
+                  {epilogue.bias != nullptr, bool(epilogue.residual),
+                   epilogue.relu, Index(epilogue.type)}),
       [&] { return problem.Forward(epilogue); });
 }
 
@@ -137,12 +134,14 @@ Tensor PlainConvolution::Forward(const std::vector<Tensor>& inputs,
   const Tensor& x = inputs[0];
   const Primitive primitive =
       ForwardConvolution(geometry_, x.shape(), x.type(), epilogue);
-  const Tensor y(geometry_.OutputShape(x.shape()), epilogue.type);
+  const Tensor y = epilogue.residual ? epilogue.residual.Copy(epilogue.type)
+                                     : Tensor(geometry_.OutputShape(x.shape()),
+                                              epilogue.type);
   primitive.Run({{DNNL_ARG_SRC, x.data()},
                  {DNNL_ARG_WEIGHTS,
                   filter->Packed(part_, primitive.layout(DNNL_ARG_WEIGHTS))},
                  {DNNL_ARG_BIAS, epilogue.bias},
-                 {kResidual, epilogue.residual.data()},
+
                  {DNNL_ARG_DST, y.data()}});
   return y;
 }

@@ -128,11 +128,11 @@ void PyramidConvolution::Backward(const std::vector<Tensor>& inputs,
   for (std::size_t i = 0; i < levels.size(); ++i) {
     const Level& level = levels[i];
     const Index rows = level.cells * g.taps(), images = map.shape().n;
-    const Matrix shares =
-        Matrix(spread).Columns(level.first_cell * g.taps(), rows);
+    const Tensor shares =
+        Dense(Matrix(spread).Columns(level.first_cell * g.taps(), rows));
     const Tensor gathered({images * rows, g.outputs, 1, 1}, Type::kFp32);
     for (Index image = 0; image < images; ++image) {
-      Multiply(shares.Transposed(),
+      Multiply(Matrix(shares).Transposed(),
                Matrix(exact_dy).Rows(image * positions, positions),
                Matrix(gathered).Rows(image * rows, rows));
     }

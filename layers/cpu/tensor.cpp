@@ -33,12 +33,24 @@ void Tensor::ToPlanar(float* planar) const {
   Reorder(ChannelsLast(shape_, type_), data(), Planar(shape_), planar);
 }
 
-Tensor Tensor::As(Type type) const {
-  if (type == type_) return *this;
+Tensor Tensor::Copy(Type type) const {
   const Tensor copy(shape_, type);
   Reorder(ChannelsLast(shape_, type_), data(), ChannelsLast(shape_, type),
           copy.data());
   return copy;
+}
+
+void CopyChannels(const Tensor& from, Index from_channel, const Tensor& to,
+                  Index to_channel, Index channels) {
+  const Index size = SizeOf(to.type());
+  const Index from_row = from.shape().c * size, to_row = to.shape().c * size;
+  const char* source = from.at(from_channel);
+  char* target = to.at(to_channel);
+  ParallelFor(to.shape().pixels(), channels, [=](Index begin, Index end) {
+    for (Index p = begin; p < end; ++p) {
+      std::memcpy(target + p * to_row, source + p * from_row, channels * size);
+    }
+  });
 }
 
 }  // namespace sldnet

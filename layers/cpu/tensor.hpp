@@ -50,14 +50,18 @@ class Tensor {
     return data<char>() + element * SizeOf(type_);
   }
 
-  // This tensor, or a converted copy.
-  Tensor As(Type type) const;
+  Tensor Copy(Type type) const;
+  Tensor As(Type type) const { return type == type_ ? *this : Copy(type); }
 
  private:
   Shape shape_;
   Type type_ = Type::kFp32;
   Buffer buffer_;
 };
+
+// Between two tensors of one type and as many pixels.
+void CopyChannels(const Tensor& from, Index from_channel, const Tensor& to,
+                  Index to_channel, Index channels);
 
 // op(a[i], b[i], row, column) for each i, as a tensor like a, whose values are
 // taken as rows of `width`.

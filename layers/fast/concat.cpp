@@ -1,24 +1,6 @@
 #include "fast/concat.hpp"
 
-#include <cstring>
-
 namespace sldnet {
-namespace {
-
-void CopyChannels(const Tensor& from, Index from_channel, const Tensor& to,
-                  Index to_channel, Index channels) {
-  const Index size = SizeOf(to.type());
-  const Index from_row = from.shape().c * size, to_row = to.shape().c * size;
-  const char* source = from.at(from_channel);
-  char* target = to.at(to_channel);
-  ParallelFor(to.shape().pixels(), channels, [=](Index begin, Index end) {
-    for (Index p = begin; p < end; ++p) {
-      std::memcpy(target + p * to_row, source + p * from_row, channels * size);
-    }
-  });
-}
-
-}  // namespace
 
 void FastConcat::Forward_cpu(const Blobs& bottom, const Blobs& top) {
   const Tensor joined(ShapeOf(*top[0]), settings_.output_type);

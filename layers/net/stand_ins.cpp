@@ -21,9 +21,8 @@ TensorLayer* NewStandIn(const Step& step, bool needs_backward) {
   const std::string& type = p.type();
   const bool one_to_one = step.bottom.size() == 1 && step.top.size() == 1;
   const bool in_place = !step.top.empty() && step.top[0] == step.bottom[0];
-  const bool has_pixels = step.bottom[0]->count(2) > 1;
 
-  if (type == "SoftmaxWithLoss" && step.top.size() == 1 && has_pixels &&
+  if (type == "SoftmaxWithLoss" && step.top.size() == 1 &&
       p.softmax_param().axis() == 1 && DefaultEngine(p.softmax_param())) {
     return new FastSoftmaxLoss(layer, nullptr);
   }
@@ -57,7 +56,7 @@ TensorLayer* NewStandIn(const Step& step, bool needs_backward) {
       DefaultEngine(p.pooling_param())) {
     return new FastMaxPooling(layer);
   }
-  if (needs_backward || !has_pixels) return nullptr;
+  if (needs_backward) return nullptr;
   if (type == "Softmax" && p.softmax_param().axis() == 1 &&
       DefaultEngine(p.softmax_param())) {
     return new FastSoftmax(layer, nullptr);
