@@ -143,7 +143,7 @@ def main() -> None:
         print(*row.values(), sep="\t", flush=True)
         rows.append(row)
     results.save(f"crf_{args.job}", rows)
-    results.render(results.DOCS / "scoring.md")
+    results.render()
 
 
 if __name__ == "__main__":

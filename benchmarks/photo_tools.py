@@ -155,7 +155,7 @@ def main() -> None:
         for row in rows:
             print(*row.values(), sep="\t")
         results.save("photo_tools", rows)
-    results.render(results.DOCS / "segmenting.md")
+    results.render()
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ REFERENCE_AREA = 600 * 400
 
 @dataclass(frozen=True)
 class CrfSettings:
-    """Chosen on a validation split by benchmarks/crf.py.
+    """benchmarks/crf.py tries other values on a validation split.
 
     Lengths are in the pixels of a 600x400 photo, and scale with the photo's size.
     """
