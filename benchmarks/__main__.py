@@ -1,6 +1,6 @@
 """Times sldnet beside its peers, on an otherwise idle machine.
 
-Each benchmark writes docs/results/<name>.csv, and the tables in docs/speed.md are made from those.
+Each benchmark writes docs/results/<name>.csv, and the tables in the docs are made from those.
 """
 
 import argparse

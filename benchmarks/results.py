@@ -1,4 +1,4 @@
-"""The CSVs in docs/results/, and the tables in docs/speed.md that are made from them."""
+"""The CSVs in docs/results/, and the tables in the docs that are made from them."""
 
 import csv
 import os
@@ -33,13 +33,16 @@ def save(name: str, rows: Iterable[Mapping[str, object]], folder: Path = RESULTS
     write_csv(path, [row for case_rows in cases.values() for row in case_rows])
 
 
-def render(page: Path = DOCS / "speed.md", folder: Path = RESULTS) -> None:
+def render(docs: Path = DOCS, folder: Path = RESULTS) -> None:
     def fill(match: re.Match[str]) -> str:
         opening, name, column, closing = match.groups()
         path = folder / f"{name}.csv"
         return opening + table(path, column or "ms") + closing if path.exists() else match[0]
 
-    write_text(page, TABLE.sub(fill, read_text(page)))
+    for page in docs.glob("*.md"):
+        text = read_text(page)
+        if (filled := TABLE.sub(fill, text)) != text:
+            write_text(page, filled)
 
 
 def table(path: Path, column: str = "ms") -> str:

@@ -35,7 +35,7 @@ def test_tables_come_from_the_csv(tmp_path):
 
     page = tmp_path / "speed.md"
     page.write_text("Before\n<!-- table: step -->\nstale\n<!-- end -->\nAfter\n")
-    results.render(page, tmp_path)
+    results.render(tmp_path, tmp_path)
     assert page.read_text().splitlines() == [
         "Before",
         "<!-- table: step -->",

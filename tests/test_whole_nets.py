@@ -23,13 +23,14 @@ from random_nets import (
 from sldnet.cli import main
 from sldnet.export import to_onnx
 from sldnet.model import Model, fill
-from sldnet.nets import BACKBONES, Architecture
+from sldnet.nets import Architecture
+from sldnet.nets.prototxts import COMMITTED_BACKBONES
 from sldnet.predict import Predictor
 
 FRAME = (67, 45)
 
 
-@pytest.fixture(scope="module", params=BACKBONES)
+@pytest.fixture(scope="module", params=COMMITTED_BACKBONES)
 def full(request):
     """A backbone's graph with both ideas, its net, and inputs."""
     ours = request.param in ("pspnet18", "dinov2")

@@ -1,5 +1,6 @@
 """A transformer's layers as ONNX nodes, on batch x tokens x channels, as runtimes like them."""
 
+import numpy as np
 from caffe.proto.caffe_pb2 import LayerParameter
 from onnx import TensorProto
 
@@ -39,8 +40,18 @@ def convert_on_tokens(
 
 
 def _tokens(graph: Graph, patches: str, token: Array, positions: Array) -> str:
-    grid = graph.constant(positions.transpose(2, 0, 1)[None])
-    x = graph.add("Add", patches, graph.resize(grid, graph.size(patches), mode="cubic"))
+    # Resizing two identity matrices, and multiplying by them, beats resizing every channel.
+    side = len(positions)
+    identity = graph.constant(np.eye(side)[None, None])
+    rows, columns = (
+        graph.resize(identity, graph.add("Concat", *size, axis=0), mode="cubic")
+        for size in (
+            [graph.add("Shape", patches, start=2, end=3), graph.integers([side])],
+            [graph.integers([side]), graph.add("Shape", patches, start=3)],
+        )
+    )
+    wide = graph.add("MatMul", graph.constant(positions.transpose(2, 0, 1)), columns)
+    x = graph.add("Add", patches, graph.add("MatMul", rows, wide))
     x = graph.add("Transpose", graph.add("Reshape", x, graph.integers([0, 0, -1])), perm=[0, 2, 1])
     shape = graph.add("Concat", graph.add("Shape", x, end=1), graph.integers([1, 1]), axis=0)
     return graph.add("Concat", graph.add("Expand", graph.constant(token), shape), x, axis=1)
