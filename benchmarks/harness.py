@@ -102,7 +102,7 @@ def difference(answer: NDArray[Any], expected: NDArray[Any]) -> float:
 
 
 def _check(case: Case, contender: Contender, answers: list[Answer], expected: list[Answer]) -> str:
-    if not (expected and contender.same_answer):
+    if contender is case.contenders[0] or not contender.same_answer:
         return ""
     worst = np.max(
         [
