@@ -1,4 +1,5 @@
 import os
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -15,3 +16,15 @@ def real_data():
     if not folder:
         pytest.skip("SLDNET_DATA does not name the folder of real photos")
     return Path(folder)
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    """A file system of 512 kB."""
+    disk = tmp_path / "run"
+    disk.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=512k", "tmpfs", disk]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("this user cannot mount a tmpfs")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)

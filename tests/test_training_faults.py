@@ -8,7 +8,6 @@ import random
 import resource
 import shutil
 import signal
-import subprocess
 import time
 from pathlib import Path
 
@@ -81,18 +80,6 @@ def test_the_whole_chain_survives_being_killed_again_and_again():
             time.sleep(moments.uniform(0.1, 0.1 + 2 * (kill + 1) / FAULTS) * seconds)
             process.kill()
     assert_whole_and_resumes("run", results("alone"), command)
-
-
-@pytest.fixture
-def small_disk(project):
-    """A file system of 512 kB."""
-    disk = project / "disk"
-    disk.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=512k", "tmpfs", disk]
-    if subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("mounting a tmpfs needs privileges")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def test_a_full_disk_loses_nothing(undisturbed, small_disk, capsys):

@@ -5,7 +5,6 @@ import random
 import resource
 import shlex
 import signal
-import subprocess
 import time
 
 import caffe
@@ -91,17 +90,6 @@ def test_kills_at_any_moment_lose_nothing(tmp_path):
     assert run.finish(end) == Run(tmp_path, "straight", width=256).finish(end)
     assert len(run.states()) == 2
     assert not any(run.folder.glob(".*"))
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    disk = tmp_path / "run"
-    disk.mkdir()
-    mount = ["mount", "-t", "tmpfs", "-o", "size=512k", "tmpfs", disk]
-    if subprocess.run(mount, capture_output=True).returncode:
-        pytest.skip("this user cannot mount a tmpfs")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
 
 
 def assert_survives_no_room(run, cause, **options):
