@@ -5,8 +5,14 @@
 namespace sldnet {
 namespace {
 
-// Positions in a tile: a multiple of the rows that oneDNN keeps in registers.
-constexpr Index kTile = 48;
+// Positions in a tile: as many tiles for each thread, in multiples of the rows
+// that oneDNN keeps in registers.
+Index TileSize(Index positions) {
+  constexpr Index kRows = 6, kLargest = 48;
+  const Index threads = omp_get_max_threads();
+  const Index tiles = DivideUp(positions, threads * kLargest) * threads;
+  return DivideUp(positions, tiles * kRows) * kRows;
+}
 
 // One group's weights, with the taps as one column.
 FilterPart GroupFilter(const Geometry& g, Index group) {
@@ -20,13 +26,13 @@ FilterPart GroupFilter(const Geometry& g, Index group) {
 // Fills tile[tap][position][channel] for `count` positions from `first` on.
 template <typename T>
 void SampleTile(const Sampler& s, const T* x, const T* zeros, Index group,
-                Index first, Index count, T* tile) {
+                Index first, Index count, Index tile_size, T* tile) {
   for (Index c0 = 0; c0 < s.group_inputs; c0 += s.run) {
     const Index channel = group * s.group_inputs + c0, run = s.run;
     for (int tap = 0; tap < s.g.taps(); ++tap) {
       const int tap_y = tap / s.g.x.kernel, tap_x = tap % s.g.x.kernel;
       const Index offset_channel = s.OffsetChannel(channel, tap);
-      T* out = tile + tap * kTile * s.group_inputs + c0;
+      T* out = tile + tap * tile_size * s.group_inputs + c0;
       for (Position at(first, s.output); at.index < first + count;
            at.Advance(s.output), out += s.group_inputs) {
         const BilinearSample sample = s.At(at, tap_y, tap_x, offset_channel);
@@ -81,7 +87,8 @@ Tensor DeformableConvolution::Forward(const std::vector<Tensor>& inputs,
   const Index outputs = g.outputs / g.groups, positions = s.output.pixels();
 
   // A tile is an image with a row for each tap, under a one-column filter.
-  const Shape tile_shape{1, s.group_inputs, g.taps(), kTile};
+  const Index tile_size = TileSize(positions);
+  const Shape tile_shape{1, s.group_inputs, g.taps(), tile_size};
   const Primitive multiply = [&] {
     const SingleThreaded single;
     const Geometry column{{int(g.taps())}, {}, s.group_inputs, outputs};
@@ -99,7 +106,7 @@ Tensor DeformableConvolution::Forward(const std::vector<Tensor>& inputs,
   const Tensor zeros =
       Tensor::Zeros({1, std::max(g.inputs, g.outputs), 1, 1}, Type::kFp32);
   const float* bias = epilogue.bias ? epilogue.bias : zeros.data<float>();
-  const Index tiles = DivideUp(positions, kTile);
+  const Index tiles = DivideUp(positions, tile_size);
   // One tile and its sums for each thread.
   std::vector<std::pair<Tensor, Tensor>> scratch(omp_get_max_threads());
   ShareOut(g.groups * tiles, [&](Index job) {
@@ -107,15 +114,15 @@ Tensor DeformableConvolution::Forward(const std::vector<Tensor>& inputs,
     Tensor& sums = scratch[omp_get_thread_num()].second;
     if (!tile) {
       tile = Tensor::Zeros(tile_shape, x.type());
-      sums = Tensor({kTile, outputs, 1, 1}, Type::kFp32);
+      sums = Tensor({tile_size, outputs, 1, 1}, Type::kFp32);
     }
-    const Index group = job / tiles, first = job % tiles * kTile;
-    const Index count = std::min(kTile, positions - first);
+    const Index group = job / tiles, first = job % tiles * tile_size;
+    const Index count = std::min(tile_size, positions - first);
     WithType(x.type(), [&](auto zero) {
       using T = decltype(zero);
       Vectorised(0, 1, [&, s](Index, Index) {
         SampleTile(s, x.data<T>(), zeros.data<const T>(), group, first, count,
-                   tile.data<T>());
+                   tile_size, tile.data<T>());
       });
     });
     multiply.Run({{DNNL_ARG_SRC, tile.data()},

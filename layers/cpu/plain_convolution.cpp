@@ -35,9 +35,14 @@ struct Problem {
 
   template <typename Describe, typename... Leading>
   auto WithWindows(const Describe& describe, const Leading&... leading) const {
-    const Dims pad{g.y.pad, g.x.pad};
+    // Caffe gives one output even if the kernel overhangs the padded input.
+    const auto after = [](const Window& w, Index size) {
+      return std::max<Index>(w.pad, w.extent() - w.pad - size);
+    };
     return describe(leading..., Dims{g.y.stride, g.x.stride},
-                    Dims{g.y.dilation - 1, g.x.dilation - 1}, pad, pad);
+                    Dims{g.y.dilation - 1, g.x.dilation - 1},
+                    Dims{g.y.pad, g.x.pad},
+                    Dims{after(g.y, input.h), after(g.x, input.w)});
   }
 
   dnnl::convolution_forward::primitive_desc Forward(
@@ -157,6 +162,10 @@ void PlainConvolution::Backward(const std::vector<Tensor>& inputs,
   // On wide layers oneDNN's matrix product beats its own weight gradient.
   if (g.groups == 1 && g.y.stride == 1 && g.x.stride == 1 && g.inputs >= 256) {
     WeightGradientByTaps(inputs[0], dy, gradients->weights);
+  } else if (inputs[0].shape().w < g.x.stride) {
+    // oneDNN 3.2's bf16 kernel gives garbage here.
+    WeightGradient(inputs[0].As(Type::kFp32), dy.As(Type::kFp32),
+                   gradients->weights);
   } else {
     WeightGradient(inputs[0], dy, gradients->weights);
   }

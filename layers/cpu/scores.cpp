@@ -77,8 +77,11 @@ class Strip {
       const LinearSample x = columns_[lane];
       const float* low = values + x.low * small_.c;
       const float* high = values + x.high * small_.c;
+      // Tested, since zero times a masked score of minus infinity is NaN.
       for (Index c = 0; c < small_.c; ++c) {
-        (*run)[c][lane] = low[c] * (1 - x.fraction) + high[c] * x.fraction;
+        (*run)[c][lane] =
+            x.fraction == 0 ? low[c]
+                            : low[c] * (1 - x.fraction) + high[c] * x.fraction;
       }
     }
   }

@@ -50,8 +50,7 @@ void ConvolutionBlock::Reshape(const Blobs& bottom, const Blobs& top) {
              (parts_.pyramid || input.c == g.inputs),
          "needs N x ", g.inputs, " x H x W values, not ",
          bottom[0]->shape_string(), ".");
-  Expect(input.h + 2 * g.y.pad >= g.y.extent() &&
-             input.w + 2 * g.x.pad >= g.x.extent(),
+  Expect(g.y.OutputSize(input.h) > 0 && g.x.OutputSize(input.w) > 0,
          "has a kernel larger than its padded ", input.h, " x ", input.w,
          " input.");
   if (deformable_) CheckOffsets(*bottom[1], g.OutputShape(input));

@@ -89,6 +89,7 @@ float* Slot::Overwrite() const {
 }
 
 void Slot::Recycle(const std::string& name) const {
+  if (IsZero()) return;
   memory_->twin_is_only_copy() ? Skip(name) : memory_->set_twin(nullptr);
 }
 

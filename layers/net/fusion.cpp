@@ -38,6 +38,9 @@ class Run {
     if (layer->layer_param().type() != type || !reads_top || last()->loss(0)) {
       return nullptr;
     }
+    // A blob that the run reads could not be left out.
+    if (next.top != step_.top && step_.top[0] == step_.bottom[0])
+      return nullptr;
     const bool hides = next.top != step_.top || net_.layer_need_backward()[i];
     // A stop to the gradient inside the run could not be honoured.
     const bool stops = layer->layer_param().propagate_down_size() > 0 &&
@@ -116,6 +119,23 @@ Step FuseConvolution(Run run, const std::vector<Step>& singles,
   return run.grown() ? run.As(new ConvolutionBlock(parts)) : singles[position];
 }
 
+// Whether the first bottom of layer i is a pyramid level, and so a few cells
+// at any input size.
+bool ReadsBins(const Net& net, int i) {
+  const Blob* blob = net.bottom_vecs()[i][0];
+  while (--i >= 0) {
+    const Blobs& tops = net.top_vecs()[i];
+    if (std::find(tops.begin(), tops.end(), blob) == tops.end()) continue;
+    const std::string& type = net.layers()[i]->layer_param().type();
+    if (type != "Convolution" && type != "BatchNorm" && type != "Scale" &&
+        type != "ReLU") {
+      return type == "PyramidPooling";
+    }
+    blob = net.bottom_vecs()[i][0];
+  }
+  return false;
+}
+
 // Resize layers, a Concat of one map and their tops, and a convolution.
 std::optional<Step> FusePyramid(const Net& net,
                                 const std::vector<Step>& singles, int first) {
@@ -123,7 +143,8 @@ std::optional<Step> FusePyramid(const Net& net,
   std::size_t end = first;
   for (; end + 2 < singles.size() && BilinearResize(singles[end]); ++end) {
     const auto& other = singles[end].layer->layer_param().resize_param();
-    if (other.align_corners() != resize.align_corners()) return {};
+    if (other.align_corners() != resize.align_corners() || !ReadsBins(net, end))
+      return {};
   }
   const Step& concat = singles[end];
   if (!dynamic_cast<FastConcat*>(concat.layer) ||

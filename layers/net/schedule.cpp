@@ -27,6 +27,11 @@ bool Holds(const Blobs& blobs, const Blob* blob) {
   return std::find(blobs.begin(), blobs.end(), blob) != blobs.end();
 }
 
+// A Filter layer can leave a batch of no samples, which stock code handles.
+bool IsEmpty(const Step& step) {
+  return step.owned && step.bottom[0]->count() == 0;
+}
+
 class CpuSchedule : public Schedule {
  public:
   CpuSchedule(const Net& net, const ComputeParameter& compute)
@@ -53,15 +58,22 @@ class CpuSchedule : public Schedule {
   void Reshape() override {
     for (std::size_t i = 0; i < whole_.size(); ++i) {
       const Step& step = whole_[i];
-      if (int(i) != step.last) continue;
-      ReshapeMembers(step);
-      step.layer->Reshape(step.bottom, step.top);
+      if (IsEmpty(step)) {
+        net_.layers()[i]->Reshape(singles_[i].bottom, singles_[i].top);
+      } else if (int(i) == step.last) {
+        ReshapeMembers(step);
+        step.layer->Reshape(step.bottom, step.top);
+      }
     }
   }
 
   float Forward(int layer, bool whole) override {
     const Step& step = (whole ? whole_ : singles_)[layer];
     ran_whole_[layer] = whole;
+    if (IsEmpty(step)) {
+      return net_.layers()[layer]->Forward(singles_[layer].bottom,
+                                           singles_[layer].top);
+    }
     if (layer != step.last) return 0;
     ReshapeMembers(step);
     const float loss = step.layer->Forward(step.bottom, step.top);
@@ -79,6 +91,11 @@ class CpuSchedule : public Schedule {
 
   void Backward(int layer, int start, int end) override {
     const Step& step = (ran_whole_[layer] ? whole_ : singles_)[layer];
+    if (IsEmpty(step)) {
+      const Step& single = singles_[layer];
+      return net_.layers()[layer]->Backward(single.top, single.propagate_down,
+                                            single.bottom);
+    }
     Require(start >= step.last && end <= step.first, "Layers '",
             net_.layer_names()[step.first], "' to '",
             net_.layer_names()[step.last], "' ran as one step, so a backward ",

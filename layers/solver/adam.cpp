@@ -1,5 +1,6 @@
 #include "solver/adam.hpp"
 
+#include <atomic>
 #include <cmath>
 #include <limits>
 
@@ -20,11 +21,15 @@ Dtype Flushed(Dtype value) {
   return std::abs(value) < std::numeric_limits<Dtype>::min() ? 0 : value;
 }
 
+// Returns whether every weight is still finite.
 template <typename Dtype>
-void Update(Coefficients<Dtype> c, Index count, const Dtype* gradients,
+bool Update(Coefficients<Dtype> c, Index count, const Dtype* gradients,
             Dtype* means, Dtype* squares, Dtype* weights) {
-  ParallelFor(count, 1, [=](Index begin, Index end) {
-#pragma omp simd
+  std::atomic<bool> finite = true;
+  ParallelFor(count, 1, [=, &finite](Index begin, Index end) {
+    int spoiled = 0;
+#pragma omp simd reduction(| : spoiled)
+
     for (Index i = begin; i < end; ++i) {
       const Dtype w = weights[i];
       const Dtype g = c.gradient_scale * gradients[i] + c.l2_decay * w;
@@ -34,8 +39,11 @@ void Update(Coefficients<Dtype> c, Index count, const Dtype* gradients,
       squares[i] = v;
       weights[i] = Flushed(w - c.decoupled_decay * w -
                            c.step * m / (std::sqrt(v) + c.epsilon));
+      spoiled |= !(std::abs(weights[i]) <= std::numeric_limits<Dtype>::max());
     }
+    if (spoiled) finite = false;
   });
+  return finite;
 }
 
 }  // namespace
@@ -44,7 +52,8 @@ template <typename Dtype>
 bool FusedAdam(
     const caffe::SolverParameter& settings, int iteration, Dtype rate,
     const caffe::Net<Dtype>& net,
-    const std::vector<boost::shared_ptr<caffe::Blob<Dtype>>>& history) {
+    const std::vector<boost::shared_ptr<caffe::Blob<Dtype>>>& history,
+    Snapshots* snapshots) {
   const bool decoupled = settings.regularization_type() == "decoupled";
   if (caffe::Caffe::mode() != caffe::Caffe::CPU ||
       !(decoupled || settings.regularization_type() == "L2")) {
@@ -65,19 +74,21 @@ bool FusedAdam(
     c.step = local_rate * correction;
     c.l2_decay = decoupled ? 0 : decay;
     c.decoupled_decay = decoupled ? local_rate * decay : 0;
-    Update(c, params[i]->count(), params[i]->cpu_diff(),
-           history[i]->mutable_cpu_data(),
-           history[i + params.size()]->mutable_cpu_data(),
-           params[i]->mutable_cpu_data());
+    const bool finite = Update(c, params[i]->count(), params[i]->cpu_diff(),
+                               history[i]->mutable_cpu_data(),
+                               history[i + params.size()]->mutable_cpu_data(),
+                               params[i]->mutable_cpu_data());
+    // A fused ReLU turns NaN into zero, so the loss alone may not show it.
+    if (!finite) snapshots->Diverged(iteration, "a weight");
   }
   return true;
 }
 
 template bool FusedAdam(
     const caffe::SolverParameter&, int, float, const caffe::Net<float>&,
-    const std::vector<boost::shared_ptr<caffe::Blob<float>>>&);
+    const std::vector<boost::shared_ptr<caffe::Blob<float>>>&, Snapshots*);
 template bool FusedAdam(
     const caffe::SolverParameter&, int, double, const caffe::Net<double>&,
-    const std::vector<boost::shared_ptr<caffe::Blob<double>>>&);
+    const std::vector<boost::shared_ptr<caffe::Blob<double>>>&, Snapshots*);
 
 }  // namespace sldnet

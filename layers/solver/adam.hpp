@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "caffe/net.hpp"
+#include "solver/snapshots.hpp"
 
 namespace sldnet {
 
@@ -16,7 +17,8 @@ template <typename Dtype>
 bool FusedAdam(
     const caffe::SolverParameter& settings, int iteration, Dtype rate,
     const caffe::Net<Dtype>& net,
-    const std::vector<boost::shared_ptr<caffe::Blob<Dtype>>>& history);
+    const std::vector<boost::shared_ptr<caffe::Blob<Dtype>>>& history,
+    Snapshots* snapshots);
 
 }  // namespace sldnet
 

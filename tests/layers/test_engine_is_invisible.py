@@ -40,6 +40,24 @@ def test_a_partial_pass_keeps_its_blobs():
     assert_same_pass(run(ours), run(stock), 1e-4)
 
 
+def test_whole_passes_work_after_a_partial_one():
+    ours, stock = (build(GRAPHS["pyramid"], INPUTS, compute) for compute in (FUSED, STOCK))
+    ours.forward(start=ours._layer_names[1])
+    ours.backward()
+    for _ in range(2):
+        assert_same_pass(run(ours), run(stock), 1e-4)
+
+
+def test_only_pyramid_bins_are_multiplied_before_they_are_enlarged():
+    net = build(GRAPHS["decoder"], INPUTS, FUSED)
+    net.forward()
+    net.backward(start="Concat_joined")
+    net = build(GRAPHS["pyramid"], INPUTS, FUSED)
+    net.forward()
+    with pytest.raises(caffe.Error, match="ran as one step"):
+        net.backward(start="Concat_joined")
+
+
 def test_backward_cannot_start_inside_a_fused_step():
     net = build(GRAPH, INPUTS, FUSED)
     net.forward()

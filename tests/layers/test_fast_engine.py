@@ -58,6 +58,13 @@ GRAPHS = {
     "norm alone": layer("BatchNorm", "x", "a", "batch_norm_param { use_global_stats: true }")
     + layer("Scale", "a", "y")
     + layer("ReLU", "y", "z", "relu_param { negative_slope: 0.1 }"),
+    "decoder": convolution("x", "low", 4, 3, "stride: 2")
+    + layer("Resize", "low x", "up")
+    + layer("Concat", "x up", "joined")
+    + convolution("joined", "y", 5),
+    "in place after stock": layer("Pooling", "x", "p", "pooling_param { pool: AVE kernel_size: 2 }")
+    + normalise("p")
+    + layer("ReLU", "p", "y"),
     "branches": layer("ReLU", "x", "a")
     + layer("TanH", "x", "b")
     + layer("Eltwise", "a b x", "c")
@@ -128,6 +135,29 @@ def test_any_convolution_matches_stock(y, x, channels, outputs, grouped):
     text, inputs = layer("Convolution", "x", "y", options), noise(2, channels * group, y[0], x[0])
     ours, stock = (run(build(text, {"x": inputs}, compute)) for compute in (FUSED, STOCK))
     assert_same_pass(ours, stock, tolerance=1e-4)
+    if caffe.has_native_bf16():
+        assert_same_pass(run(build(text, {"x": inputs}, "precision: BF16")), stock, tolerance=2e-2)
+
+
+@pytest.mark.parametrize(("width", "options"), [(1, "pad: 1 stride: 2"), (2, "stride: 2")])
+def test_inputs_narrower_than_the_stride_or_the_kernel(width, options):
+    text, inputs = convolution("x", "y", 16, 3, options), {"x": noise(1, 16, 12, width)}
+    ours, stock = (run(build(text, inputs, compute)) for compute in ("precision: AUTO", STOCK))
+    assert_same_pass(ours, stock, tolerance=2e-2)
+
+
+def test_a_batch_of_no_samples():
+    net = build(convolution("x", "y", 4) + relu("y"), {"x": noise(1, 3, 5, 5)}, backward=False)
+    net.blobs["x"].reshape(0, 3, 5, 5)
+    net.reshape()
+    assert net.forward()["y"].shape == (0, 4, 5, 5)
+
+
+def test_a_masked_score_leaves_its_neighbours_alone():
+    x = noise(1, 3, 2, 4)
+    x[0, 1, 1, 2] = -np.inf
+    nets = (build(layer("Softmax", "x", "y"), {"x": x}, c, backward=False) for c in ("", STOCK))
+    assert_close(*(net.forward()["y"] for net in nets))
 
 
 @settings(max_examples=60)
