@@ -20,8 +20,9 @@ from sldnet.model import Model, fill
 from sldnet.nets.pruning import SCORE, keep_only
 from sldnet.predict import Predictor
 from sldnet.retrieve.search import Search
-from sldnet.train.from_dataset import PAIRS_FOLDER, train_on_dataset
+from sldnet.train.from_dataset import train_on_dataset
 from sldnet.train.recipe import Recipe
+from sldnet.train.run_folder import PAIRS_FOLDER
 
 
 def measure(dataset: Dataset, run: Path, recipe: Recipe) -> Row:

@@ -15,6 +15,7 @@ from benchmarks.results import RESULTS
 from sldnet.dataset import Dataset, Sample
 from sldnet.files import write_csv
 from sldnet.images import IGNORE, Mask
+from sldnet.models import BUNDLED
 from sldnet.retrieve.descriptors import Level, TrunkFeatures, mask_layout
 from sldnet.retrieve.joints import Joints
 from sldnet.retrieve.maps import Descriptor, join
@@ -44,6 +45,7 @@ def descriptors(
     for name, levels in TRUNK_CHOICES.items():
         yield name, TrunkFeatures(levels)
     yield "default", TrunkFeatures()
+    yield "bundled model", Search(model=BUNDLED).descriptor(samples)
     if joints:
         maps = Joints(joints, samples).heat_maps
         yield "joints alone", lambda sample, _, mask: join(maps(sample.stem, mask.shape))

@@ -5,12 +5,12 @@ import json
 from pathlib import Path
 
 import pytest
-from PIL import Image
 from small_datasets import refusal, sldnet
 from tiny_runs import SMALL, tiny_project
 
 from sldnet import ablation
 from sldnet.commands import demo
+from sldnet.pretrained import store
 from sldnet.retrieve.pairs_lmdb import read_header
 from sldnet.retrieve.search import Search
 
@@ -71,9 +71,11 @@ def test_refusals_come_before_any_training(project, capsys):
     assert [path.name for path in Path("table").iterdir()] == ["ablation.csv"]
 
 
-def test_the_demo_ends_with_scores_and_a_picture(project, capsys, monkeypatch):
+def test_the_demo_ends_with_scores_and_a_report_and_needs_no_download(project, capsys, monkeypatch):
+    Path("data/pretrained").unlink()
+    monkeypatch.setattr(store, "download", lambda name: pytest.fail(f"downloads {name}"))
     monkeypatch.setattr(demo, "SIZE", (48, 32))
     monkeypatch.setattr(demo, "PHOTOS", 10)
     assert sldnet("demo", "--iterations", 1) == 0
     assert "all background would get" in capsys.readouterr().out
-    assert Image.open("runs/demo/predictions.png").width > 500
+    assert "Retrieved pairs" in Path("runs/demo/report.html").read_text()

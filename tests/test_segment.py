@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 from scipy.special import softmax
-from small_datasets import exif, refusal, save, sldnet
+from small_datasets import exif, save, sldnet
 
 from sldnet import Segmenter, SldnetError
 from sldnet.images import palette
@@ -123,10 +123,6 @@ def test_threads_get_their_own_answers(segmenter):
         results = list(pool.map(segmenter, photos))
     for photo, result in zip(photos, results, strict=True):
         np.testing.assert_array_equal(result.mask, segmenter(photo).mask)
-
-
-def test_without_weights_it_says_how_to_get_them(capsys, tmp_path):
-    assert "sldnet train DATASET" in refusal(capsys, "segment", tmp_path, "--out", tmp_path)
 
 
 def test_a_folder_with_every_result(segment):

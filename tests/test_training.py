@@ -44,8 +44,9 @@ def stop_at(iteration, monkeypatch, *words):
         sldnet(*words)
 
 
-def test_the_default_recipe_resumes_exactly_after_both_folders_moved(monkeypatch, capsys):
-    options = ("--size", "48x32", "--iterations", 4, "--validate-every", 2)
+def test_the_recipe_resumes_exactly_after_both_folders_moved(monkeypatch, capsys):
+    options = ("--backbone", "pspnet18", "--size", "48x32")
+    options += ("--iterations", 4, "--validate-every", 2)
     assert sldnet("train", "drawn", "--out", "alone", *options) == 0
     stop_at(3, monkeypatch, "train", "drawn", "--out", "stopped", *options)
     Path("stopped").rename("moved, ünd so")

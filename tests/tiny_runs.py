@@ -16,7 +16,7 @@ from sldnet.retrieve.search import Search
 from sldnet.train.history import read_rows
 from sldnet.train.run_folder import RunFolder
 
-SMALL = ("--size", "48x32", "--batch-size", 1)
+SMALL = ("--backbone", "pspnet18", "--size", "48x32", "--batch-size", 1)
 
 # Both streams, dropout and augmentation: everything that a resumed run has to get right.
 NET = """

@@ -13,7 +13,7 @@ from sldnet.model import Model
 from sldnet.predict import Predictor
 from sldnet.retrieve.pairs_lmdb import read_records
 from sldnet.retrieve.search import Search
-from sldnet.train.from_dataset import PAIRS_FOLDER, train_on_dataset
+from sldnet.train.from_dataset import train_on_dataset
 from sldnet.train.identity import file_digest, sample_digests
 from sldnet.train.loop import Outcome
 from sldnet.train.progress import say
@@ -111,7 +111,7 @@ def table(rows: Sequence[Row]) -> Iterator[str]:
 
 def _measures(outcome: Outcome, dataset: Dataset, split: str) -> Row:
     scores = _scores(outcome, dataset, split)
-    alphas = [record.alpha for record in read_records(outcome.folder.path / PAIRS_FOLDER)]
+    alphas = [record.alpha for record in read_records(outcome.folder.pairs)]
     measures = {
         **{name: scores["plain"][name] for name in SCORES},
         **{f"crf_{name}": scores["crf"][name] for name in SCORES},

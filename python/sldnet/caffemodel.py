@@ -2,6 +2,9 @@
 
 A protobuf parser would copy every weight twice, and trip over the field numbers that forks reuse.
 So this walks the few fields that hold names and blobs, and leaves the rest as bytes.
+
+In a compact file, a quantised blob has its shape and two fields of ours, but no `data`. Caffe
+counts a blob's values, so it refuses the file and cannot misread it.
 """
 
 import contextlib
@@ -18,6 +21,7 @@ from numpy.typing import NDArray
 
 from sldnet.errors import SldnetError
 from sldnet.files import atomic_file
+from sldnet.quantise import ExpandedBlobs, Quantised, is_worth_quantising
 
 Array = NDArray[np.float32]
 Weights = Mapping[str, Sequence[Array]]  # Each layer's blobs, by the layer's name.
@@ -29,12 +33,13 @@ _LAYER_MESSAGES = {
     NetParameter.LAYERS_FIELD_NUMBER: V1LayerParameter,
 }
 _VALUE_TYPES = {BlobProto.DATA_FIELD_NUMBER: "<f4", BlobProto.DOUBLE_DATA_FIELD_NUMBER: "<f8"}
+_CODES_FIELD_NUMBER, _SCALES_FIELD_NUMBER = 7001, 7002
 
 
 @dataclass(frozen=True)
 class SavedLayer:
     name: str
-    blobs: list[Array]  # Read-only views of the file.
+    blobs: Sequence[Array]  # Read-only views of the file, unless it is compact.
     definition: bytes  # The layer's message, less its blobs.
 
 
@@ -61,7 +66,7 @@ class Caffemodel:
         raise SldnetError(f"{path}: cut short, damaged or not a .caffemodel{hint}")
 
     @property
-    def weights(self) -> dict[str, list[Array]]:
+    def weights(self) -> dict[str, Sequence[Array]]:
         return {layer.name: layer.blobs for layer in self.layers if layer.blobs}
 
     @property
@@ -95,8 +100,10 @@ def check_finite(weights: Weights, source: object) -> None:
             raise SldnetError(f"{source}: the weights of {name} hold NaN or infinity")
 
 
-def write_caffemodel(path: Path, graph: NetParameter, weights: Weights) -> None:
-    """Writes a standard .caffemodel, whole or not at all, one layer at a time."""
+def write_caffemodel(
+    path: Path, graph: NetParameter, weights: Weights, *, compact: bool = False
+) -> None:
+    """Writes a .caffemodel, whole or not at all, one layer at a time."""
     with atomic_file(path) as temporary, temporary.open("wb") as file:
         # Serialised messages merge when they are joined.
         file.write(NetParameter(name=graph.name).SerializeToString())
@@ -104,8 +111,16 @@ def write_caffemodel(path: Path, graph: NetParameter, weights: Weights) -> None:
             part = NetParameter(layer=[layer])
             for values in weights.get(layer.name, []):
                 blob = part.layer[0].blobs.add(shape={"dim": values.shape})
-                blob.MergeFromString(_field(BlobProto.DATA_FIELD_NUMBER, values.astype("<f4")))
+                blob.MergeFromString(_stored(values, compact))
             file.write(part.SerializeToString())
+
+
+def _stored(values: Array, compact: bool) -> bytes:
+    if not (compact and is_worth_quantising(values)):
+        return _field(BlobProto.DATA_FIELD_NUMBER, values.astype("<f4").tobytes())
+    kernel = Quantised.of(values)
+    codes, scales = kernel.codes.tobytes(), kernel.scales.astype("<f4").tobytes()
+    return _field(_CODES_FIELD_NUMBER, codes) + _field(_SCALES_FIELD_NUMBER, scales)
 
 
 def _layer(data: memoryview, message: type[LayerParameter]) -> SavedLayer:
@@ -117,16 +132,25 @@ def _layer(data: memoryview, message: type[LayerParameter]) -> SavedLayer:
             rest.append(whole)
         if number == message.NAME_FIELD_NUMBER:
             name = str(value, "utf-8")
-    return SavedLayer(name, blobs, b"".join(rest))
+    return SavedLayer(name, ExpandedBlobs(blobs), b"".join(rest))
 
 
-def _blob(data: memoryview) -> Array:
-    values, header = np.empty(0, np.float32), BlobProto()
+def _blob(data: memoryview) -> Array | Quantised:
+    values, scales, codes = np.empty(0, np.float32), np.empty(0, np.float32), np.empty(0, np.int8)
+    header = BlobProto()
     for number, value, whole in _fields(data):
         if number in _VALUE_TYPES:
             values = np.frombuffer(value, _VALUE_TYPES[number]).astype(np.float32, copy=False)
+        elif number == _CODES_FIELD_NUMBER:
+            codes = np.frombuffer(value, np.int8)
+        elif number == _SCALES_FIELD_NUMBER:
+            scales = np.frombuffer(value, "<f4")
         elif number != BlobProto.DIFF_FIELD_NUMBER:
             header.MergeFromString(bytes(whole))
+    if codes.size:
+        outputs, inputs, height, width = header.shape.dim
+        kernel = codes.reshape(outputs, inputs, height, width)
+        return Quantised(kernel, scales.reshape(outputs, 1, 1, 1))
     legacy = [header.num, header.channels, header.height, header.width]
     return values.reshape(legacy if math.prod(legacy) else list(header.shape.dim))
 
@@ -162,11 +186,12 @@ def _varint(data: memoryview, position: int) -> tuple[int, int]:
     raise ValueError("not a varint")
 
 
-def _field(number: int, values: Array) -> bytes:
+def _field(number: int, content: bytes) -> bytes:
     """A packed field. Filling one through protobuf would visit every value in Python."""
-    header = bytearray([number * 8 + _LENGTH_DELIMITED])
-    size = values.nbytes
-    while size >= 0x80:
-        header.append(size & 0x7F | 0x80)
-        size >>= 7
-    return bytes([*header, size]) + values.tobytes()
+    header = bytearray()
+    for value in (number * 8 + _LENGTH_DELIMITED, len(content)):
+        while value >= 0x80:
+            header.append(value & 0x7F | 0x80)
+            value >>= 7
+        header.append(value)
+    return bytes(header) + content

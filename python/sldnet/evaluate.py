@@ -1,5 +1,7 @@
 """Scoring a model on a split of a dataset."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from sldnet.errors import SldnetError
 from sldnet.images import Mask, Photo, check_replaceable_image, write_mask
 from sldnet.model import Model
 from sldnet.predict import Predictor
-from sldnet.scores import Scorer, Scores
+from sldnet.scores import PhotoScore, Scorer, Scores
 from sldnet.threads import thread_map
 
 
@@ -68,6 +70,19 @@ def evaluate(
     return scorer.scores()
 
 
+def best_and_worst(
+    samples: Sequence[Sample], scores: Scores, count: int
+) -> dict[str, list[tuple[Sample, PhotoScore]]]:
+    """Up to `count` photos from each end, by foreground IoU. None is at both."""
+    ranked = sorted(
+        zip(samples, scores.by_photo, strict=True),
+        # A photo with nothing to find, and nothing found, tells little either way.
+        key=lambda pair: -50 if math.isnan(pair[1].foreground_iou) else -pair[1].foreground_iou,
+    )
+    count = min(count, math.ceil(len(ranked) / 2))
+    return {"best": ranked[:count], "worst": ranked[: count - 1 : -1][:count]}
+
+
 def predict_mask(predictor: Predictor, photo: Photo, crf: bool) -> Mask:
     return refined_mask(predictor, photo, predictor.scores(photo)) if crf else predictor.mask(photo)
 
@@ -77,7 +92,5 @@ def training_dataset(model: Model) -> Path:
     for folder in (model.dataset_folder, Path("data", model.dataset)):
         if folder and (folder / "labels.txt").exists():
             return folder
-    raise SldnetError(
-        f"{model.source}: its dataset is no longer at {model.dataset_folder or 'a known place'}; "
-        "name the folder with --dataset"
-    )
+    state = f"is no longer at {model.dataset_folder}" if model.dataset_folder else "is not here"
+    raise SldnetError(f"{model.source}: its dataset {state}; name the folder with --dataset")

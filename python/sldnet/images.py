@@ -170,6 +170,12 @@ def palette() -> NDArray[np.uint8]:
     return table
 
 
+def prominent_labels(mask: Mask, share: float = 0.002) -> list[int]:
+    """Those that a legend should name: all with this share of the mask, but the background."""
+    areas = Image.fromarray(mask).histogram()
+    return [label for label, area in enumerate(areas) if label and area >= share * mask.size]
+
+
 def overlay(photo: Photo, mask: Mask, opacity: float = 0.6) -> Photo:
     """The photo with each label's colour over it. The background stays as it is."""
     strength = np.where(mask == 0, np.uint8(0), np.uint8(round(255 * opacity)))

@@ -1,5 +1,6 @@
 """A trained network: its deploy graph, its weights, and what it says about itself."""
 
+import filecmp
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,6 +12,8 @@ from google.protobuf.message import DecodeError
 
 from sldnet.caffemodel import Caffemodel, Weights, check_finite, write_caffemodel
 from sldnet.errors import SldnetError
+from sldnet.files import scratch_folder
+from sldnet.models import BUNDLED
 from sldnet.nets.pruning import SCORE, keep_only, prune
 
 
@@ -23,8 +26,8 @@ class Model:
     _release: Callable[[], None] = field(default=lambda: None, repr=False)
 
     @classmethod
-    def load(cls, path: Path | str) -> Self:
-        """Reads a model, or any snapshot of a training run."""
+    def load(cls, path: Path | str = BUNDLED) -> Self:
+        """Reads a model, standard or compact, or any snapshot of a training run."""
         file = Caffemodel(Path(path))
         saved = file.layers if file.is_ours else []
         try:
@@ -39,10 +42,7 @@ class Model:
     @classmethod
     def from_net(cls, net: caffe.Net) -> Self:
         """A copy of a live training net's deployed stream."""
-        saved = net.to_proto()
-        for layer in saved.layer:
-            layer.ClearField("blobs")
-        graph = _deploy_graph(saved, "the net")
+        graph = _deploy_graph(layer_definitions(net), "the net")
         blobs = _only_for(graph, {name: [b.data for b in bs] for name, bs in net.params.items()})
         return cls(graph, {name: [a.copy() for a in arrays] for name, arrays in blobs.items()})
 
@@ -86,6 +86,17 @@ class Model:
         """Writes the one-stream model."""
         write_caffemodel(path, self.graph, self.weights)
 
+    def publish(self, path: Path, *, compact: bool = False) -> None:
+        """Writes a copy for others, without the dataset's place. It replaces no other model."""
+        graph = NetParameter()
+        graph.CopyFrom(self.graph)
+        graph.layer[0].model_param.ClearField("dataset_folder")
+        with scratch_folder(path) as scratch:
+            write_caffemodel(scratch / path.name, graph, self.weights, compact=compact)
+            if path.exists() and not filecmp.cmp(path, scratch / path.name, shallow=False):
+                raise SldnetError(f"{path}: exists, and differs; move it away, or write elsewhere")
+            (scratch / path.name).replace(path)
+
     def net(self, output: str = SCORE, precision: str = "AUTO") -> caffe.Net:
         """A new net with these weights, from `data` to the blob `output`."""
         graph = keep_only(self.graph, output)
@@ -94,6 +105,14 @@ class Model:
         fill(net, self.weights, self.source)
         self._release()
         return net
+
+
+def layer_definitions(net: caffe.Net) -> NetParameter:
+    """A live net's layers, without their weights."""
+    saved = net.to_proto()
+    for layer in saved.layer:
+        layer.ClearField("blobs")
+    return NetParameter.FromString(saved.SerializeToString())  # Frees the weights.
 
 
 def fill(net: caffe.Net, weights: Weights, source: object) -> None:

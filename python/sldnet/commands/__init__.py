@@ -5,6 +5,9 @@ inside `run`, so that `--help` is quick.
 """
 
 import argparse
+from pathlib import Path
+
+from sldnet.models import BUNDLED
 
 
 def positive_int(text: str) -> int:
@@ -12,3 +15,24 @@ def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
     return int(text)
+
+
+def weights_file(text: str) -> Path:
+    """An argparse type for weights: a file, or the word `bundled`."""
+    return BUNDLED if text == "bundled" else Path(text)
+
+
+def add_report_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--report", type=Path, metavar="FILE", help="write one HTML page: curves, scores and photos"
+    )
+
+
+def add_model_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--weights",
+        type=weights_file,
+        default="bundled",
+        metavar="FILE",
+        help="a model, or any snapshot (default: the bundled model)",
+    )

@@ -8,7 +8,7 @@ import argparse
 from pathlib import Path
 
 from sldnet.commands.pairs import add_search_arguments
-from sldnet.commands.train import add_recipe_arguments, recipe_from, seed
+from sldnet.commands.train import PUBLIC, add_recipe_arguments, recipe_from, seed
 from sldnet.errors import SldnetError
 
 PAPER_VARIANTS = ["baseline", "interaction", "deformable", "both"]
@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--split", choices=["train", "val", "test"], default="test", help="default: test"
     )
-    add_recipe_arguments(parser)
+    add_recipe_arguments(parser, PUBLIC)
     add_search_arguments(parser)
 
 

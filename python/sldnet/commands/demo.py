@@ -1,12 +1,16 @@
-"""Run the whole chain on a drawn sample: pairs, training, scores and a picture."""
+"""Run the whole chain on a drawn sample: pairs, training, scores and a report.
+
+It starts from the bundled model, and so downloads nothing.
+"""
 
 import argparse
 from pathlib import Path
 
 from sldnet.commands import positive_int
+from sldnet.models import BUNDLED
 
-PHOTOS = 200
-SIZE = (192, 128)
+PHOTOS = 120
+SIZE = (210, 140)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,23 +24,28 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from sldnet.evaluate import evaluate
-    from sldnet.figures.canvas import drawing
-    from sldnet.figures.predictions import draw_predictions
     from sldnet.model import Model
     from sldnet.predict import Predictor
     from sldnet.prepare import prepare_sample
+    from sldnet.report import check_replaceable_report, write_report
     from sldnet.retrieve.search import Search
     from sldnet.train.from_dataset import train_on_dataset
     from sldnet.train.recipe import Recipe
 
+    report = args.out / "report.html"
+    check_replaceable_report(report)
     print(f"Drawing dressed figures into {args.out / 'sample'}", flush=True)
     dataset = prepare_sample(args.out / "sample", PHOTOS)
-    recipe = Recipe(size=SIZE, iterations=args.iterations)
-    model = train_on_dataset(dataset, args.out, recipe, Search()).folder.model
-    predictor = Predictor(Model.load(model))
-    print(f"\nOn {len(dataset.split('test'))} figures that it has not seen:\n")
-    print(evaluate(predictor, dataset, "test").table())
-    picture = args.out / "predictions.png"
-    with drawing(picture) as figure:
-        draw_predictions(figure, {"prediction": predictor}, dataset, "test", count=3)
-    print(f"\nThe model:       {model}\nIts predictions: {picture}")
+    recipe = Recipe(
+        backbone=Model.load().backbone,
+        weights=BUNDLED,
+        size=SIZE,
+        iterations=args.iterations,
+        validate_every=max(1, args.iterations // 4),
+    )
+    folder = train_on_dataset(dataset, args.out, recipe, Search()).folder
+    predictor = Predictor(Model.load(folder.model))
+    scores = evaluate(predictor, dataset, "test")
+    print(f"\nOn {len(scores.by_photo)} figures that it has not seen:\n\n{scores.table()}")
+    write_report(report, predictor, dataset, "test", scores, run=folder)
+    print(f"\nThe model:  {folder.model}\nThe report: {report.resolve().as_uri()}")

@@ -6,11 +6,11 @@ It takes `photo` (batch x height x width x RGB, uint8, any size) and gives `mask
 import argparse
 from pathlib import Path
 
+from sldnet.commands import add_model_argument
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--weights", type=Path, required=True, metavar="FILE", help="a model or a snapshot"
-    )
+    add_model_argument(parser)
     parser.add_argument("--out", type=Path, required=True, metavar="FILE")
 
 

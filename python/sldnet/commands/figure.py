@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sldnet.commands import positive_int
+from sldnet.commands import add_model_argument, positive_int, weights_file
 from sldnet.commands.pairs import add_search_arguments
 from sldnet.errors import SldnetError
 
@@ -38,14 +38,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     sampling = add("sampling", "Fig. 5: deformable samples beside the fixed grid", count=4)
     sampling.add_argument("photos", nargs="*", type=Path, help="default: the dataset's first")
-    sampling.add_argument("--weights", type=Path, metavar="FILE", required=True)
     sampling.set_defaults(draw=_draw_sampling)
     predictions = add("predictions", "Figs. 6 and 7: the best and worst predictions", count=3)
-    predictions.add_argument("--weights", type=Path, metavar="FILE", required=True)
-    predictions.add_argument("--baseline", type=Path, metavar="FILE", help="a model to show too")
+    predictions.add_argument(
+        "--baseline", type=weights_file, metavar="FILE", help="a model to show too"
+    )
     predictions.add_argument("--crf", action="store_true", help="refine with a dense CRF")
     predictions.set_defaults(draw=_draw_predictions)
     for figure in (sampling, predictions):
+        add_model_argument(figure)
         figure.add_argument(
             "--dataset", type=Path, metavar="DIR", help="default: the one that it was trained on"
         )

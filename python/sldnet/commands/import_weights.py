@@ -7,12 +7,14 @@ The file may be timm's or DINOv2's model.safetensors, pspnet50_ADE20K.caffemodel
 import argparse
 from pathlib import Path
 
+from sldnet.commands import weights_file
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "backbone", help="pspnet50, pspnet50_ade20k, pspnet18, deeplab_vgg16 or dinov2"
     )
-    parser.add_argument("file", nargs="?", type=Path)
+    parser.add_argument("file", nargs="?", type=weights_file)
     parser.add_argument(
         "--out", type=Path, metavar="FILE", help="default: data/pretrained/BACKBONE.caffemodel"
     )

@@ -8,6 +8,8 @@ import argparse
 import statistics
 from pathlib import Path
 
+from sldnet.commands import weights_file
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
@@ -19,7 +21,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="whose starting weights to put in place (default: %(default)s, the paper's)",
     )
     parser.add_argument(
-        "--weights", type=Path, metavar="FILE", help="convert these, and download none for it"
+        "--weights",
+        type=weights_file,
+        metavar="FILE",
+        help="convert these, and download none for it",
     )
     add_search_arguments(parser)
 
@@ -53,7 +58,7 @@ def run(args: argparse.Namespace) -> None:
     from sldnet.dataset_check import check_dataset
     from sldnet.nets.solvers import starting_weights_path
     from sldnet.pretrained import import_weights, save_starting_weights, starting_weights
-    from sldnet.retrieve.pairs_lmdb import build_pairs, read_records
+    from sldnet.retrieve.pairs_lmdb import build_pairs, read_records, solver_pairs
     from sldnet.retrieve.search import Search
 
     search = Search(args.exemplars, args.openpose, args.joints)
@@ -64,7 +69,7 @@ def run(args: argparse.Namespace) -> None:
         save_starting_weights(imported, starting_weights_path(args.backbone))
         print(imported)
     weights = starting_weights(args.backbone)
-    path = Path("data", dataset.name, "pairs.lmdb")
+    path = solver_pairs(dataset.name)
     state = "written" if build_pairs(dataset, path, search) else "up to date"
     alphas = [record.alpha for record in read_records(path)]
     median = statistics.median(alphas)

@@ -2,16 +2,20 @@
 
 Writes DIR/labels.txt and, for each photo, a mask DIR/<stem>.png whose pixels are label indices.
 Subfolders are kept. The same command again does only the photos that are not done.
+Under `mpirun -n N`, the ranks share out the photos.
 """
 
 import argparse
 from pathlib import Path
 
+from sldnet.commands import add_model_argument
+from sldnet.ranks import Ranks, run_on_ranks
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", metavar="PHOTO_OR_FOLDER", type=Path, nargs="+")
     parser.add_argument("--out", metavar="DIR", type=Path, required=True)
-    parser.add_argument("--weights", metavar="FILE", type=Path, help="a model, or any snapshot")
+    add_model_argument(parser)
     parser.add_argument("--crf", action="store_true", help="refine the masks with a dense CRF")
     parser.add_argument(
         "--only",
@@ -32,14 +36,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def run(args: argparse.Namespace) -> int:
+def run(args: argparse.Namespace) -> int | None:
+    return run_on_ranks(lambda ranks: _segment(args, ranks))
+
+
+def _segment(args: argparse.Namespace, ranks: Ranks) -> int:
     from sldnet.console import counted
     from sldnet.segment import Segmenter
     from sldnet.segment.batch import Extras, segment_files
 
     segmenter = Segmenter(args.weights, crf=args.crf, only=args.only)
     extras = Extras(args.overlay, args.cutouts, args.json)
-    tally = segment_files(segmenter, args.inputs, args.out, extras)
+    tally = segment_files(segmenter, args.inputs, args.out, extras, ranks)
     summary = [f"{counted(tally.written, 'photo')} segmented"]
     summary += [f"{tally.already_done} done before"] if tally.already_done else []
     summary += [f"{tally.failed} failed"] if tally.failed else []

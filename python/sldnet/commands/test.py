@@ -6,13 +6,12 @@ Prints pixel accuracy, mean IoU, foreground IoU and a table by label.
 import argparse
 from pathlib import Path
 
+from sldnet.commands import add_model_argument, add_report_argument
 from sldnet.errors import SldnetError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--weights", metavar="FILE", type=Path, required=True, help="a model, or any snapshot"
-    )
+    add_model_argument(parser)
     parser.add_argument(
         "--dataset", metavar="DIR", type=Path, help="default: the one that it was trained on"
     )
@@ -21,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--crf", action="store_true", help="refine the masks with a dense CRF")
     parser.add_argument("--json", metavar="FILE", type=Path, help="write all the scores")
+    add_report_argument(parser)
     parser.add_argument("--save-masks", metavar="DIR", type=Path, help="write DIR/<stem>.png")
     parser.add_argument(
         "--other-labels",
@@ -39,9 +39,13 @@ def run(args: argparse.Namespace) -> None:
     from sldnet.files import check_replaceable_json, locked, write_json
     from sldnet.model import Model
     from sldnet.predict import Predictor
+    from sldnet.report import check_replaceable_report, write_report
+    from sldnet.train.run_folder import RunFolder
 
     if args.json:
         check_replaceable_json(args.json, "foreground_iou")
+    if args.report:
+        check_replaceable_report(args.report)
     model = Model.load(args.weights)
     dataset = Dataset.open(args.dataset or training_dataset(model))
     if (unknown := LabelMatch.between(model, dataset).unknown) and not args.other_labels:
@@ -58,5 +62,8 @@ def run(args: argparse.Namespace) -> None:
     if args.json:
         setting = {"weights": str(args.weights), "dataset": dataset.name, "split": args.split}
         write_json(args.json, setting | {"crf": args.crf} | scores.to_json())
+    if args.report:
+        run = RunFolder.holding(args.weights)
+        write_report(args.report, predictor, dataset, args.split, scores, crf=args.crf, run=run)
     print(f"{args.weights} on {dataset.name}: {photos}{', with the CRF' * args.crf}\n")
     print(scores.table())

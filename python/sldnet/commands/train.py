@@ -2,6 +2,7 @@
 
 Keeps the model that scores best on the validation photos as RUN/model.caffemodel. Ctrl-C saves
 a snapshot and stops. The same command again resumes, and ends as if it had never stopped.
+Under `mpirun -n N`, each rank takes a batch and their gradients are averaged.
 """
 
 import argparse
@@ -11,12 +12,17 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sldnet.commands import positive_int
+from sldnet.commands import add_report_argument, positive_int, weights_file
 from sldnet.commands.pairs import add_search_arguments
 from sldnet.errors import SldnetError
+from sldnet.ranks import Ranks, run_on_ranks
 
 if TYPE_CHECKING:
     from sldnet.train.recipe import Recipe
+    from sldnet.train.run_folder import RunFolder
+
+PUBLIC = "public"
+DEFAULT_START = PUBLIC  # Or "bundled". A backbone other than the bundled model's starts public.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -25,7 +31,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     what.add_argument("--solver", type=Path, metavar="FILE", help="a solver's prototxt")
     parser.add_argument("--out", type=Path, metavar="RUN", help="the folder for this run")
     parser.add_argument("--seed", type=seed, metavar="N", help="default: 0")
-    recipe = add_recipe_arguments(parser)
+    add_report_argument(parser)
+    recipe = add_recipe_arguments(parser, DEFAULT_START)
     for idea, meaning in (
         ("interaction", "one stream, with no exemplar"),
         ("deformable", "plain convolutions"),
@@ -36,7 +43,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_search_arguments(parser)
 
 
-def add_recipe_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentGroup:
+def add_recipe_arguments(parser: argparse.ArgumentParser, start: str) -> argparse._ArgumentGroup:
+    parser.set_defaults(default_start=start)
     group = parser.add_argument_group("recipe")
     group.add_argument(
         "--iterations", type=_count, metavar="N", help="default: about nine passes over the photos"
@@ -46,7 +54,9 @@ def add_recipe_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentG
     )
     group.add_argument("--size", type=_size, metavar="HEIGHTxWIDTH", help="default: 384x256")
     group.add_argument(
-        "--weights", type=Path, metavar="FILE", help="start from these, and not from ImageNet's"
+        "--weights",
+        metavar="START",
+        help=f"`bundled`, `public` for the backbone's public trunk, or a file (default: {start})",
     )
     group.add_argument("--batch-size", type=_count, metavar="N", help="default: 2")
     group.add_argument(
@@ -59,26 +69,44 @@ def add_recipe_arguments(parser: argparse.ArgumentParser) -> argparse._ArgumentG
 
 
 def recipe_from(args: argparse.Namespace) -> "Recipe":
+    from sldnet.nets import BACKBONES
     from sldnet.train.recipe import Recipe
+    from sldnet.train.start import trained_model
 
     given = {field.name: getattr(args, field.name, None) for field in fields(Recipe)}
+    start = args.weights or (args.default_start if args.dataset else PUBLIC)
+    given["weights"] = None if start == PUBLIC else weights_file(start)
+    model = trained_model(given["weights"])
+    if model and model.backbone in BACKBONES:
+        given["backbone"] = args.backbone or model.backbone
+        if given["backbone"] != model.backbone and not args.weights:
+            given["weights"] = None
     return Recipe(**{name: value for name, value in given.items() if value is not None})
 
 
 def run(args: argparse.Namespace) -> None:
+    run_on_ranks(lambda ranks: _train(args, ranks))
+
+
+def _train(args: argparse.Namespace, ranks: Ranks) -> None:
     from sldnet.dataset import Dataset
     from sldnet.dataset_check import check_dataset
+    from sldnet.report import check_replaceable_report
     from sldnet.retrieve.search import Search
     from sldnet.train.from_dataset import train_on_dataset
     from sldnet.train.from_solver import train_with_solver
     from sldnet.train.progress import describe
     from sldnet.train.recipe import Recipe
 
+    if args.report:
+        check_replaceable_report(args.report)
     recipe, search = recipe_from(args), Search(args.exemplars, args.openpose, args.joints)
     if args.solver:
         if recipe != Recipe(iterations=recipe.iterations, seed=recipe.seed) or search != Search():
-            raise SldnetError("--solver goes with --out, --iterations and --seed, and nothing else")
-        outcome = train_with_solver(args.solver, args.out, args.iterations, args.seed)
+            raise SldnetError(
+                "--solver takes --out, --iterations, --seed, --report and nothing else"
+            )
+        outcome = train_with_solver(args.solver, args.out, args.iterations, args.seed, ranks)
     elif args.out is None:
         raise SldnetError("say where the run goes, with --out RUN")
     elif not recipe.interaction and search != Search():
@@ -86,9 +114,25 @@ def run(args: argparse.Namespace) -> None:
     else:
         dataset = Dataset.open(args.dataset)
         check_dataset(dataset)
-        outcome = train_on_dataset(dataset, args.out, recipe, search)
+        outcome = train_on_dataset(dataset, args.out, recipe, search, ranks)
     print(f"{outcome.folder.model}: from iteration {outcome.best['iteration']}")
     print(f"  {describe(outcome.best)}")
+    if args.report:
+        _report(args.report, outcome.folder, args.dataset)
+
+
+def _report(path: Path, run: "RunFolder", dataset_folder: Path | None) -> None:
+    from sldnet.dataset import Dataset
+    from sldnet.evaluate import evaluate, training_dataset
+    from sldnet.model import Model
+    from sldnet.predict import Predictor
+    from sldnet.report import write_report
+
+    predictor = Predictor(Model.load(run.model))
+    dataset = Dataset.open(dataset_folder or training_dataset(predictor.model))
+    split = "val" if dataset.split("val") else "train"
+    write_report(path, predictor, dataset, split, evaluate(predictor, dataset, split), run=run)
+    print(f"{path}: the report")
 
 
 def seed(text: str) -> int:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from numpy.typing import NDArray
 
 from sldnet.dataset import Sample
 from sldnet.errors import SldnetError
@@ -20,10 +19,9 @@ MOST_EMBEDDED = 1000  # Photos in the t-SNE, besides their exemplars.
 
 
 def draw_pairs(figure: Figure, samples: Sequence[Sample], search: Search, count: int) -> None:
-    """Pairs at even steps from the highest alpha to the lowest, so that none is hand-picked."""
-    pairs = search.pairs(samples)
-    ranked = _ranked(pairs)
-    chosen = ranked[np.linspace(0, len(ranked) - 1, min(count, len(ranked))).round().astype(int)]
+    """Pairs at even steps from the highest alpha to the lowest."""
+    pairs = _checked(search.pairs(samples))
+    chosen = pairs.spread(count)
     columns = min(PAIRS_IN_A_ROW, len(chosen))
     grid = panels(figure, math.ceil(len(chosen) / columns), 2 * columns)
     for place, index in enumerate(chosen):
@@ -40,8 +38,8 @@ def draw_embedding(figure: Figure, samples: Sequence[Sample], search: Search) ->
     from sklearn.manifold import TSNE  # Slow to import.
 
     with described(samples, search.descriptor(samples)) as stored:
-        pairs = search.choose(stored)
-        ranked = _ranked(pairs)
+        pairs = _checked(search.choose(stored))
+        ranked = pairs.ranked()
         photos = ranked[:: math.ceil(len(ranked) / MOST_EMBEDDED)]
         embedded = np.union1d(photos, pairs.exemplars[photos])
         descriptors = stored.descriptors(embedded)
@@ -73,9 +71,7 @@ def draw_embedding(figure: Figure, samples: Sequence[Sample], search: Search) ->
     axes["m"].legend()
 
 
-def _ranked(pairs: Pairs) -> NDArray[np.intp]:
-    """The photos that have an exemplar, by falling alpha."""
-    paired = np.flatnonzero(pairs.exemplars != np.arange(len(pairs.exemplars)))
-    if not len(paired):
+def _checked(pairs: Pairs) -> Pairs:
+    if not len(pairs.ranked()):
         raise SldnetError("there are no pairs to draw: that takes two different training photos")
-    return paired[np.argsort(-pairs.alphas[paired], kind="stable")]
+    return pairs

@@ -1,20 +1,16 @@
 """Figures 6 and 7: the best and the worst predictions, beside the truth."""
 
-import math
-from collections import Counter
 from collections.abc import Mapping
 
-import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 
 from sldnet.dataset import Dataset
-from sldnet.evaluate import LabelMatch, evaluate, predict_mask
+from sldnet.evaluate import LabelMatch, best_and_worst, evaluate, predict_mask
 from sldnet.figures.canvas import panels, short, show
-from sldnet.images import IGNORE, overlay, palette
+from sldnet.images import IGNORE, overlay, palette, prominent_labels
 from sldnet.predict import Predictor
 
-LEGEND_SHARE = 0.002  # Of a mask. Labels with less stay out of the legend.
 LEGEND_INCHES = 1.15  # For each column.
 
 
@@ -29,21 +25,15 @@ def draw_predictions(
 ) -> None:
     """The best photos on the left, the worst on the right, by the last model's foreground IoU."""
     *_, judged = predictors.values()
-    scores = evaluate(judged, dataset, split, crf).by_photo
-    ranked = sorted(
-        zip(dataset.split(split), scores, strict=True),
-        # A photo with nothing to find, and nothing found, tells little either way.
-        key=lambda pair: -50 if math.isnan(pair[1].foreground_iou) else -pair[1].foreground_iou,
-    )
-    rows = min(count, math.ceil(len(ranked) / 2))
+    ends = best_and_worst(dataset.split(split), evaluate(judged, dataset, split, crf), count)
     match = LabelMatch.between(judged.model, dataset)
     for predictor in predictors.values():
         predictor.model.check_labels(judged.model.labels, judged.model.source)
 
     width = 2 + len(predictors)
-    grid = panels(figure, rows, 2 * width)
-    shown: Counter[int] = Counter()
-    for side, (rank, chosen) in enumerate((("best", ranked), ("worst", ranked[: rows - 1 : -1]))):
+    grid = panels(figure, len(ends["best"]), 2 * width)
+    shown: set[int] = set()
+    for side, (rank, chosen) in enumerate(ends.items()):
         for row, (sample, score) in zip(grid, chosen, strict=False):
             photo, truth = sample.load()
             masks = {"truth": truth}
@@ -54,10 +44,9 @@ def draw_predictions(
             show(first, photo, f"{rank}: {short(sample.stem, 14)}")
             for axes, (title, mask) in zip(others, masks.items(), strict=True):
                 show(axes, overlay(photo, mask, opacity=0.85), title)
-                labels, areas = np.unique(mask, return_counts=True)
-                shown.update(labels[areas >= LEGEND_SHARE * mask.size].tolist())
+                shown.update(prominent_labels(mask))
     names = dict(enumerate(match.labels)) | {IGNORE: "(ignored)"}
-    _add_legend(figure, {label: names[label] for label in sorted(shown) if label})
+    _add_legend(figure, {label: names[label] for label in sorted(shown)})
 
 
 def _add_legend(figure: Figure, names: Mapping[int, str]) -> None:

@@ -30,10 +30,11 @@ class Imported:
 
     def __str__(self) -> str:
         count = sum(blob.size for blobs in self.weights.values() for blob in blobs)
+        unused = [name for name in self.unused if not name.startswith(SCORE)]
         return (
             f"{self.backbone}: filled all {len(self.trunk)} trunk layers and {len(self.others)} "
             f"others ({count:,} values) from {self.source}"
-            + (f"; not used: {_some(self.unused)}" if self.unused else "")
+            + (f"; not used: {_some(unused)}" if unused else "")
         )
 
 
@@ -80,7 +81,9 @@ def _read(source: Path) -> dict[str, list[Array]]:
         if is_safetensors(source):
             return read_safetensors(source)
     file = Caffemodel(source)
-    return file.weights if file.is_ours else from_fork(file.weights)
+    if not file.is_ours:
+        return from_fork(file.weights)
+    return {name: list(blobs) for name, blobs in file.weights.items()}
 
 
 def _shapes(graph: NetParameter) -> dict[str, list[tuple[int, ...]]]:

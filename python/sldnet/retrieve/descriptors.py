@@ -10,7 +10,9 @@ from caffe.proto.caffe_pb2 import ComputeParameter
 
 from sldnet.dataset import Sample
 from sldnet.images import IGNORE, Mask, Photo
+from sldnet.model import Model
 from sldnet.nets import trunk_net
+from sldnet.predict import Predictor
 from sldnet.pretrained import load_starting_weights, starting_weights
 from sldnet.retrieve.joints import Joints
 from sldnet.retrieve.maps import Descriptor, Size, join, net_input, on_grid, placement
@@ -63,6 +65,20 @@ class TrunkFeatures:
             folded = maps.reshape(-1, level.fold, *maps.shape[1:]).sum(axis=1)
             parts.append(on_grid(folded, level.grid))
         return join(*parts)
+
+
+class PredictedLayout:
+    """`mask_layout` of what a trained model sees in the photo, in that model's own labels."""
+
+    def __init__(self, model: Model) -> None:
+        self._predictor = Predictor(model)
+
+    def __call__(self, sample: Sample, photo: Photo, mask: Mask) -> Vector:
+        data = net_input(photo, TRUNK_FRAME, self._predictor.model.description)
+        scores = self._predictor.forward(data)
+        odds = np.exp(scores - scores.max(axis=0))
+        shares = on_grid(odds / odds.sum(axis=0), MASK_GRID)
+        return join(shares[0], shares[1:])
 
 
 def with_joints(joints: Joints, appearance: Descriptor) -> Descriptor:

@@ -35,6 +35,17 @@ class Pairs:
     def unpaired(cls, count: int) -> "Pairs":
         return cls(np.arange(count), np.zeros(count, np.float32))
 
+    def ranked(self) -> NDArray[np.intp]:
+        """The photos that have an exemplar, by falling alpha."""
+        paired = np.flatnonzero(self.exemplars != np.arange(len(self.exemplars)))
+        return paired[np.argsort(-self.alphas[paired], kind="stable")]
+
+    def spread(self, count: int) -> NDArray[np.intp]:
+        """Photos at even steps through that ranking, so that none is hand-picked."""
+        ranked = self.ranked()
+        places = np.linspace(0, len(ranked) - 1, min(count, len(ranked)))
+        return ranked[np.rint(places).astype(np.intp)]
+
 
 @dataclass(frozen=True)
 class _Block:

@@ -25,6 +25,11 @@ HEADER_KEY = b"header"
 RECORDS_PER_COMMIT = 32  # LMDB keeps a transaction's pages in memory.
 
 
+def solver_pairs(dataset_name: str) -> Path:
+    """Where the committed solvers look for a dataset's pairs."""
+    return Path("data", dataset_name, "pairs.lmdb")
+
+
 def build_pairs(dataset: Dataset, path: Path, search: Search) -> bool:
     """Brings the LMDB of a checked dataset up to date. Returns whether it searched anew."""
     header = _header(dataset, search)

@@ -12,7 +12,8 @@ from sldnet.console import progress
 from sldnet.dataset import Sample
 from sldnet.errors import SldnetError
 from sldnet.images import Mask, Photo
-from sldnet.retrieve.descriptors import TrunkFeatures, mask_layout, with_joints
+from sldnet.model import Model
+from sldnet.retrieve.descriptors import PredictedLayout, TrunkFeatures, mask_layout, with_joints
 from sldnet.retrieve.joints import Joints, joint_files
 from sldnet.retrieve.maps import Descriptor
 from sldnet.retrieve.neighbours import DescriptorFile, Pairs, Vector, thumbnail
@@ -28,6 +29,7 @@ class Search:
     openpose: Path | None = None  # OpenPose's COCO caffemodel.
     joints: Path | None = None  # Our JSON, or a folder of OpenPose's output.
     seed: int = 0  # For "random".
+    model: Path | None = None  # One of ours, to describe photos in place of the ImageNet trunk.
 
     def __post_init__(self) -> None:
         if self.openpose and self.joints:
@@ -39,7 +41,7 @@ class Search:
         """Says how exemplars are chosen. It changes whenever their choice may."""
         if self.exemplars in ("masks", "none"):
             return self.exemplars
-        name = "resnet18"
+        name = f"model {checksum(self.model):08x}" if self.model else "resnet18"
         if self.openpose:
             name = f"openpose {checksum(self.openpose):08x}"
         elif self.joints:
@@ -52,9 +54,9 @@ class Search:
             return mask_layout
         if self.openpose:
             return OpenPose(self.openpose)
-        if self.joints:
-            return with_joints(Joints(self.joints, samples), TrunkFeatures())
-        return TrunkFeatures()
+        joints = Joints(self.joints, samples) if self.joints else None
+        appearance = PredictedLayout(Model.load(self.model)) if self.model else TrunkFeatures()
+        return with_joints(joints, appearance) if joints else appearance
 
     def pairs(self, samples: Sequence[Sample], scratch: Path | None = None) -> Pairs:
         if self.exemplars == "none":

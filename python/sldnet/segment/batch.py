@@ -8,7 +8,8 @@ import errno
 import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, astuple, dataclass
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -33,6 +34,7 @@ from sldnet.images import (
     write_mask,
     write_png,
 )
+from sldnet.ranks import ALONE, Ranks
 from sldnet.segment.plan import CUTOUTS, JSON, MASK, OVERLAY, Job, file_names, plan_jobs
 from sldnet.segment.result import Segmentation
 from sldnet.segment.segmenter import Segmenter
@@ -81,7 +83,9 @@ class AlreadyDone:
 Stopped = Failure | AlreadyDone  # Either passes through the later steps untouched.
 
 
-def segment_files(segmenter: Segmenter, inputs: Sequence[Path], out: Path, extras: Extras) -> Tally:
+def segment_files(
+    segmenter: Segmenter, inputs: Sequence[Path], out: Path, extras: Extras, ranks: Ranks = ALONE
+) -> Tally:
     """Writes the results of each photo that lacks them. A bad file is told and counted."""
     jobs, errors = plan_jobs(inputs, out)
     if not jobs:
@@ -89,18 +93,24 @@ def segment_files(segmenter: Segmenter, inputs: Sequence[Path], out: Path, extra
         raise SldnetError(f"{', '.join(map(str, inputs))}: holds no photos")
     for error in errors:
         complain(error)
-    tally = Tally(failed=len(errors))
     with locked(out):
         remove_partial_files(out)
         _write_labels(out / "labels.txt", segmenter.labels)
-        for outcome in progress(_Pipeline(segmenter, extras).run(jobs), "Segmenting", len(jobs)):
-            if isinstance(outcome, Failure):
-                complain(outcome.message)
-                tally.failed += 1
-            elif isinstance(outcome, AlreadyDone):
-                tally.already_done += 1
-            else:
-                tally.written += 1
+        tallies = ranks.each(partial(_segment_share, segmenter, extras, jobs))
+    return Tally(*map(sum, zip(*map(astuple, [*tallies, Tally(failed=len(errors))]), strict=True)))
+
+
+def _segment_share(segmenter: Segmenter, extras: Extras, jobs: list[Job], ranks: Ranks) -> Tally:
+    share, tally = jobs[ranks.rank :: ranks.size], Tally()
+    outcomes = _Pipeline(segmenter, extras).run(share)
+    for outcome in outcomes if ranks.rank else progress(outcomes, "Segmenting", len(share)):
+        if isinstance(outcome, Failure):
+            complain(outcome.message)
+            tally.failed += 1
+        elif isinstance(outcome, AlreadyDone):
+            tally.already_done += 1
+        else:
+            tally.written += 1
     return tally
 
 

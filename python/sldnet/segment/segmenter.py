@@ -29,7 +29,7 @@ class Segmenter:
     machine needs no file.
 
     Args:
-        weights: a model, or any snapshot of a training run.
+        weights: a model, or any snapshot of a training run. The default is the bundled model.
         crf: refine the masks with a dense CRF.
         only: the labels to keep, as a list or as "skirt,dress". The rest becomes background.
     """
@@ -41,12 +41,7 @@ class Segmenter:
         crf: bool = False,
         only: str | Iterable[str] | None = None,
     ) -> None:
-        if weights is None:
-            raise SldnetError(
-                "no model is bundled, so name one with --weights FILE (in Python, weights=FILE). "
-                "`sldnet train DATASET --out RUN` writes one to RUN/model.caffemodel"
-            )
-        model = Model.load(Path(weights))
+        model = Model.load() if weights is None else Model.load(Path(weights))
         self._set_up(model, crf, None if only is None else _chosen(only, model.labels))
 
     def __call__(self, photo: PhotoLike) -> Segmentation:
@@ -76,7 +71,7 @@ class Segmenter:
         digest = zlib.crc32(model.graph.SerializeToString(deterministic=True), digest)
         for arrays in model.weights.values():
             for array in arrays:
-                digest = zlib.crc32(array.tobytes(), digest)
+                digest = zlib.crc32(np.ascontiguousarray(array).data, digest)
         return f"{digest:08x}"
 
     def __getstate__(self) -> tuple[Any, ...]:

@@ -10,6 +10,7 @@ from sldnet.dataset import Dataset
 from sldnet.nets import to_text
 from sldnet.nets.prototxts import GENERATED, write_prototxts
 from sldnet.pretrained import load_starting_weights, starting_weights
+from sldnet.ranks import ALONE, Ranks
 from sldnet.retrieve.pairs_lmdb import build_pairs
 from sldnet.retrieve.search import Search
 from sldnet.train.identity import digest, file_digest, sample_digests
@@ -17,26 +18,31 @@ from sldnet.train.loop import SNAPSHOT_SECONDS, SNAPSHOTS_KEPT, Loop, Outcome, o
 from sldnet.train.prior import start_from_prior
 from sldnet.train.progress import say
 from sldnet.train.recipe import Recipe
-from sldnet.train.run_folder import RunFolder
+from sldnet.train.run_folder import PAIRS_FOLDER, RunFolder
+from sldnet.train.start import keep_known_labels, trained_model
 from sldnet.train.validation import validation_photos
 
 GRAPH_FILE = "train.prototxt"
-PAIRS_FOLDER = "pairs.lmdb"
 
 
-def train_on_dataset(dataset: Dataset, out: Path, recipe: Recipe, search: Search) -> Outcome:
+def train_on_dataset(
+    dataset: Dataset, out: Path, recipe: Recipe, search: Search, ranks: Ranks = ALONE
+) -> Outcome:
     """Starts, resumes or just reports the run in `out`, on a dataset that has been checked."""
-    search = replace(search, seed=recipe.seed) if recipe.interaction else Search("none")
+    trained = trained_model(recipe.weights)
+    search = replace(search, seed=recipe.seed, model=recipe.weights if trained else None)
+    search = search if recipe.interaction else Search("none")
     training, validation = dataset.split("train"), validation_photos(dataset.split("val"))
     graph = recipe.graph(dataset.labels, Path(PAIRS_FOLDER))
-    solver = recipe.solver(len(training))
+    solver = replace(recipe, batch_size=recipe.batch_size * ranks.size).solver(len(training))
     settings = asdict(recipe) | {
         "iterations": solver.max_iter,
         "learning_rate": float(f"{solver.base_lr:g}"),
         "validate_every": solver.test_interval,
-        "weights": file_digest(recipe.weights) if recipe.weights else "the default",
+        "weights": file_digest(recipe.weights) if recipe.weights else "public",
         "exemplars": search.name(training),
         "labels": dataset.labels,
+        "ranks": ranks.size,
     }
     files = sample_digests(dataset, {"train": training, "val": validation})
     files["the generated graph"] = digest(graph)
@@ -49,12 +55,15 @@ def train_on_dataset(dataset: Dataset, out: Path, recipe: Recipe, search: Search
         weights = None if folder.snapshots() else starting_weights(recipe.backbone, recipe.weights)
         if not folder.snapshots():
             _write_prototxts(folder, solver, graph, weights)
-        build_pairs(dataset, folder.path / PAIRS_FOLDER, search)
-        solver.net_param.CopyFrom(recipe.graph(dataset.labels, folder.path / PAIRS_FOLDER))
-        loop = Loop(solver, folder)
+        build_pairs(dataset, folder.pairs, search)
+        solver.net_param.CopyFrom(recipe.graph(dataset.labels, folder.pairs))
+        loop = Loop(solver, folder, ranks)
         if weights:
             load_starting_weights(loop.solver.net, recipe.backbone, weights)
         start_from_prior(loop.solver.net, training)
+        if weights and trained:
+            kept = keep_known_labels(loop.solver.net, dataset.labels, trained)
+            say(f"Starting from {trained.source}, which knows {len(kept)} of the labels")
         photos = counted(len(training), "photo")
         say(f"Training {graph.name} on {photos} for {counted(solver.max_iter, 'iteration')}")
         return loop.run(validation)

@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-import caffe
-from caffe.proto.caffe_pb2 import LayerParameter, NetParameter, SolverParameter
+from caffe.proto.caffe_pb2 import SolverParameter
 from google.protobuf import text_format
 from google.protobuf.message import Message
 
@@ -12,9 +11,10 @@ from sldnet.dataset import Dataset, Sample
 from sldnet.dataset_check import check_dataset
 from sldnet.errors import SldnetError
 from sldnet.files import read_text
-from sldnet.model import Model
+from sldnet.model import Model, layer_definitions
 from sldnet.nets import BACKBONES
 from sldnet.pretrained import import_weights
+from sldnet.ranks import ALONE, Ranks
 from sldnet.retrieve.pairs_lmdb import read_header
 from sldnet.train.identity import digest, file_digest, sample_digests
 from sldnet.train.loop import Loop, Outcome, outcome_of
@@ -25,7 +25,11 @@ from sldnet.train.validation import validation_photos
 
 
 def train_with_solver(
-    path: Path, out: Path | None = None, iterations: int | None = None, seed: int | None = None
+    path: Path,
+    out: Path | None = None,
+    iterations: int | None = None,
+    seed: int | None = None,
+    ranks: Ranks = ALONE,
 ) -> Outcome:
     """Starts, resumes or just reports a run, by default in the folder of the snapshot_prefix."""
     solver = _read_solver(path, iterations, seed)
@@ -35,9 +39,9 @@ def train_with_solver(
     prefix = solver.snapshot_prefix or f"runs/{path.stem}/"
 
     with RunFolder.lock(out or Path(f"{prefix}_iter").parent) as folder:
-        loop = Loop(solver, folder)
+        loop = Loop(solver, folder, ranks)
         model = Model.from_net(loop.solver.net)  # A graph that cannot be deployed fails at once.
-        layers = _active_layers(loop.solver.net)
+        layers = layer_definitions(loop.solver.net).layer  # As the stages chose them.
         header = read_header(Path(layers[0].pair_data_param.source))
         validation, files = _validation(Path(header.dataset_folder), model)
         files["the set of training photos and masks"] = header.fingerprint
@@ -45,7 +49,9 @@ def train_with_solver(
         layers[0].model_param.ClearField("dataset_folder")
         layers[0].model_param.ClearField("dataset")
         files |= {f"layer {layer.name}": digest(layer) for layer in layers}
-        folder.commit_to(_settings(solver) | {"exemplars": header.descriptor_name}, files)
+        folder.commit_to(
+            _settings(solver) | {"exemplars": header.descriptor_name, "ranks": ranks.size}, files
+        )
         if outcome := outcome_of(folder, solver.max_iter):
             return outcome
         photos = counted(header.count, "photo")
@@ -82,14 +88,6 @@ def _parse(path: Path, message: Message) -> Message:
         return text_format.Parse(read_text(path), message)
     except text_format.ParseError as error:
         raise SldnetError(f"{path}: not a valid {type(message).__name__}: {error}") from None
-
-
-def _active_layers(net: caffe.Net) -> list[LayerParameter]:
-    """The layers that the solver's stages chose, without their weights."""
-    saved = net.to_proto()
-    for layer in saved.layer:
-        layer.ClearField("blobs")
-    return list(NetParameter.FromString(saved.SerializeToString()).layer)  # Frees the weights.
 
 
 def _validation(folder: Path, model: Model) -> tuple[list[Sample], dict[str, str]]:

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import caffe
 from caffe.proto.caffe_pb2 import SolverParameter
@@ -18,9 +19,11 @@ from sldnet.console import warn
 from sldnet.dataset import Sample
 from sldnet.errors import SldnetError
 from sldnet.model import Model
+from sldnet.ranks import ALONE, Ranks
 from sldnet.train.history import History, Row
 from sldnet.train.progress import Progress, describe, say
 from sldnet.train.run_folder import RunFolder
+from sldnet.train.team import Team
 from sldnet.train.validation import validate
 
 SNAPSHOT_SECONDS = 120
@@ -53,17 +56,18 @@ def outcome_of(folder: RunFolder, iterations: int) -> Outcome | None:
 class Loop:
     """Drives a solver. Its `test_interval` sets how often the deploy graph is validated."""
 
-    def __init__(self, settings: SolverParameter, folder: RunFolder) -> None:
-        self._settings, self._folder = settings, folder
+    def __init__(self, settings: SolverParameter, folder: RunFolder, ranks: Ranks = ALONE) -> None:
+        self._settings, self._folder, self._ranks = settings, folder, ranks
         self._history = History(folder.path)
         self._signal = 0
-        self.solver = caffe.get_solver(_driven(settings, folder))
+        self._driven = _driven(settings, folder)
+        self.solver = caffe.get_solver(self._driven)
 
     def run(self, validation: Sequence[Sample]) -> Outcome:
-        self._resume()
+        team = Team.lead(self.solver, self._driven, self._resume(), self._ranks)
         try:
             with self._catching_signals():
-                self._train(validation)
+                self._train(team, validation)
         except (SldnetError, OSError) as error:  # Caffe's own errors say what is kept.
             newest = next(iter(self._folder.snapshots()), None)
             kept = f"The last good snapshot is kept: {newest}" if newest else "No snapshot was made"
@@ -72,8 +76,9 @@ class Loop:
         assert outcome is not None
         return outcome
 
-    def _resume(self) -> None:
-        snapshots = self._folder.snapshots()
+    def _resume(self) -> Path | None:
+        """Returns the snapshot that it went back to."""
+        snapshots, restored = self._folder.snapshots(), None
         for snapshot in snapshots:
             try:
                 self.solver.restore(str(snapshot))
@@ -83,11 +88,13 @@ class Loop:
                 warn(f"{error}; going back to the snapshot before it")
             else:
                 say(f"Resuming at iteration {self.solver.iter}")
+                restored = snapshot
                 break
         self._history.rewind(self.solver.iter)
         self._saved_iteration, self._saved_at = self.solver.iter, time.monotonic()
+        return restored
 
-    def _train(self, validation: Sequence[Sample]) -> None:
+    def _train(self, team: Team, validation: Sequence[Sample]) -> None:
         settings, solver = self._settings, self.solver
         with closing(Progress(solver.iter, settings.max_iter)) as progress:
             while True:
@@ -103,9 +110,9 @@ class Loop:
                     self._snapshot()
                 self._stop_if_asked()
                 started = time.monotonic()
-                solver.step(1)
+                loss = team.step()
                 seconds = time.monotonic() - started
-                self._history.add_step(solver.iter, solver.smoothed_loss, seconds)
+                self._history.add_step(solver.iter, loss, seconds)
                 progress.show(self._history.steps)
 
     def _is_time_to_snapshot(self) -> bool:

@@ -14,6 +14,7 @@ from sldnet.train.history import HISTORY_FILE, LOSSES_FILE
 
 FORMAT = "sldnet run 1"
 MODEL_FILE = "model.caffemodel"
+PAIRS_FOLDER = "pairs.lmdb"
 RECORD_FILE = "run.json"
 SNAPSHOT_FOLDER = "snapshots"
 MOST_LISTED = 10
@@ -37,6 +38,20 @@ class RunFolder:
                 if leftover.is_file():
                     leftover.unlink()
             yield folder
+
+    @classmethod
+    def holding(cls, weights: Path) -> "RunFolder | None":
+        """The run that a model or a snapshot lies in, if any."""
+        folder = weights.resolve().parent
+        if folder.name == SNAPSHOT_FOLDER:
+            folder = folder.parent
+        elif weights.name != MODEL_FILE:
+            return None
+        return cls(folder) if (folder / RECORD_FILE).exists() else None
+
+    @property
+    def pairs(self) -> Path:
+        return self.path / PAIRS_FOLDER
 
     @property
     def model(self) -> Path:
