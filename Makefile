@@ -2,6 +2,7 @@
 # make demo       train and score on drawn figures
 # make test       our tests, and upstream's for the parts of Caffe that we change
 # make bench      time us beside PyTorch, ONNX Runtime and stock Caffe
+# make wheel      put a wheel that needs no compiler into dist/
 # make lint       ruff, mypy and clang-format
 # make sanitize   the layer tests under AddressSanitizer and UBSan
 # make clean      forget the build; .venv stays
@@ -20,7 +21,7 @@ CXX_SOURCES = $(shell find layers python/pycaffe tests -name '*.[ch]pp' -o -name
 pip_install = $(BIN)/python -m pip install --quiet --editable ".[$(1)]" \
 	--config-settings wheel.cmake=false --config-settings editable.mode=inplace
 
-.PHONY: all demo test test-upstream bench lint sanitize clean
+.PHONY: all demo test test-upstream bench wheel lint sanitize clean
 .NOTPARALLEL:
 
 all: .venv/.caffe
@@ -64,6 +65,9 @@ test-upstream: all .venv/.extra-test
 
 bench: all .venv/.extra-peers
 	$(BIN)/python -m benchmarks
+
+wheel: all .venv/.extra-wheel
+	cmake/make-wheel .venv dist
 
 lint: .venv/.extra-lint .venv/.extra-test .venv/.extra-peers
 	$(BIN)/ruff check
