@@ -46,6 +46,9 @@ void PairDataLayer::CheckSettings(int tops) const {
           "max_rotation_degrees must be from 0 to 180");
   require(within(data.colour_jitter(), 0, 1),
           "colour_jitter must be from 0 to 1");
+  require(within(data.reframe_chance(), 0, 1) &&
+              within(data.plain_background_chance(), 0, 1),
+          "a chance must be from 0 to 1");
 }
 
 // The layer's parameters are saved with the weights, which so describe

@@ -90,6 +90,17 @@ void Jitter(const Augmentation& change, std::vector<Colour>* pixels) {
   }
 }
 
+void PaintBackground(const Picture& mask, Colour colour, Size size,
+                     Colour* pixels) {
+  for (int y = 0; y < size.height; ++y) {
+    const std::size_t row = (y + 0.5) * mask.size.height / size.height;
+    for (int x = 0; x < size.width; ++x, ++pixels) {
+      const std::size_t column = (x + 0.5) * mask.size.width / size.width;
+      if (mask.bytes[row * mask.size.width + column] == 0) *pixels = colour;
+    }
+  }
+}
+
 }  // namespace
 
 // Every draw is made whatever the limits, so that one setting moves no other.
@@ -103,15 +114,26 @@ Augmentation::Augmentation(const caffe::PairDataParameter& limits,
       right(random.Within(limits.max_shift())),
       brightness(1 + random.Within(limits.colour_jitter())),
       contrast(1 + random.Within(limits.colour_jitter())),
-      saturation(1 + random.Within(limits.colour_jitter())) {}
+      saturation(1 + random.Within(limits.colour_jitter())),
+      plain_background(random.Between(0, 1) <
+                       limits.plain_background_chance()) {
+  const double grey = random.Between(170, 245);
+  for (int c = 0; c < 3; ++c) background[c] = grey + random.Within(10);
+  if (random.Between(0, 1) >= limits.reframe_chance()) return;
+  zoom = std::exp(random.Between(std::log(0.5), std::log(2.3)));
+  // Any part of a large figure, and any place for a small one.
+  down = random.Within(std::abs(zoom - 1) / 2);
+}
 
-void DrawPhoto(const Picture& photo, const Augmentation& change,
-               const caffe::ModelParameter& model, std::vector<Colour>* scratch,
-               float* planes) {
+void DrawPhoto(const Picture& photo, const Picture& mask,
+               const Augmentation& change, const caffe::ModelParameter& model,
+               std::vector<Colour>* scratch, float* planes) {
   const Placement placement(photo.size, change, model);
   const Size size = placement.scaled();
   Scale(photo, size, scratch);
   Jitter(change, scratch);
+  if (change.plain_background)
+    PaintBackground(mask, change.background, size, scratch->data());
 
   const std::size_t area = placement.frame().area();
   const bool reversed = model.channel_order() == caffe::ModelParameter::BGR;

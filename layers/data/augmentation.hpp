@@ -18,13 +18,16 @@ struct Augmentation {
   double zoom, radians;
   double down, right;  // As shares of the frame's size.
   float brightness, contrast, saturation;
+  bool plain_background;
+  Colour background{};
 };
 
 // Writes the frame's three normalised planes. They are 0, which is the mean,
-// outside the photo. `scratch` only saves allocating.
-void DrawPhoto(const Picture& photo, const Augmentation& change,
-               const caffe::ModelParameter& model, std::vector<Colour>* scratch,
-               float* planes);
+// outside the photo. `scratch` only saves allocating. The mask is read only
+// for a plain background.
+void DrawPhoto(const Picture& photo, const Picture& mask,
+               const Augmentation& change, const caffe::ModelParameter& model,
+               std::vector<Colour>* scratch, float* planes);
 
 // Writes the frame's labels, kIgnoreLabel outside the mask. Every value in the
 // mask must be that or an index into header.label.

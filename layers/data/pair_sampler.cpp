@@ -58,13 +58,13 @@ void PairSampler::DrawRecord(const caffe::PairRecord& record,
   if (!photo.bytes) {
     database_.Damaged("the photo ", record.stem(), " cannot be decoded");
   }
-  DrawPhoto(photo, change, model_, &scratch_, planes);
-  if (!labels) return;
-
   const Picture mask = Decode(record.mask(), 1);
   if (!mask.bytes || !(mask.size == photo.size)) {
     database_.Damaged("the mask of ", record.stem(), " does not fit its photo");
   }
+  DrawPhoto(photo, mask, change, model_, &scratch_, planes);
+  if (!labels) return;
+
   const caffe::PairsHeader& header = database_.header();
   if (const int label = HighestLabel(mask); label >= header.label_size()) {
     database_.Damaged("the mask of ", record.stem(), " holds ", label,

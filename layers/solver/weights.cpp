@@ -77,6 +77,11 @@ void CheckFit(const std::string& file, const NetParameter& saved, Fill fill,
     caffe::Layer<Dtype>* layer = net.layer_by_name(source.name()).get();
     Require(Fits(source, layer), file, ": ", cause, ". Its layer ",
             source.name(), " has another shape than the net's.");
+    // Only a compact file's blobs have fields that Caffe does not know.
+    Require(source.blobs().empty() || source.blobs(0).unknown_fields().empty(),
+            file,
+            ": is a compact model, which Caffe cannot read. Expand it with "
+            "`sldnet convert --weights FILE --out FILE`.");
     Require(IsSound(source, layer), file, ": is damaged. Its layer ",
             source.name(), " has values that are missing or not finite.");
     if (!source.blobs().empty()) filled.insert(source.name());

@@ -66,6 +66,25 @@ def test_fits_the_frame_as_opencv_would(tmp_path_factory, size, frame):
     np.testing.assert_array_equal(drawn["label"][0, 0], expected)
 
 
+def test_paints_some_backgrounds_and_no_garment(pairs):
+    options = "shuffle: false batch_size: 7 plain_background_chance: 0.5"
+    drawn = draw(open_net(pairs, options, "height: 12 width: 8"), 10)
+    photos = np.tile(np.stack([photo for photo, _ in random_samples(7)]), (10, 1, 1, 1))
+    painted = 0
+    for data, label, photo in zip(drawn["data"], drawn["label"], photos, strict=True):
+        data, background = data.transpose(1, 2, 0), label[0] == 0
+        np.testing.assert_array_equal(data[~background], photo[~background])
+        painted += len(np.unique(data[background], axis=0)) == 1
+    assert 20 < painted < 50
+
+
+def test_reframes_to_small_figures_and_to_crops(pairs):
+    drawn = draw(open_net(pairs, "batch_size: 7 reframe_chance: 1", "height: 48 width: 32"), 10)
+    covered = drawn["data"].any(1).mean((1, 2))
+    assert 0.24 < covered.min() < 0.35
+    assert (covered > 0.95).mean() > 0.4
+
+
 def test_reads_jpeg(tmp_path):
     photo = cv2.resize(random_samples(1, (3, 2))[0][0], (32, 48))
     jpeg = cv2.imencode(".jpg", photo, [cv2.IMWRITE_JPEG_PROGRESSIVE, 1])[1]

@@ -10,7 +10,6 @@ from caffe.net_spec import Top
 
 from sldnet.nets.builder import LINEAR, NEAR_ZERO, Builder
 from sldnet.nets.pruning import SCORE
-from sldnet.nets.pspnet import with_pyramid
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,6 @@ class DINOv2:
     neck_width: int = 256
     neck_blocks: int = 1  # Residual 3x3 convolutions: the deformable ones.
     interaction_width: int = 128
-    bin_width: int = 0  # Of a pyramid over the neck's map; 0 for none.
     # Convolutions on the photo, each of stride 2, that give the head its edges.
     detail_widths: tuple[int, ...] = (24, 48)
     head_width: int = 96
@@ -44,15 +42,18 @@ class DINOv2:
         return [*blocks, self._neck(builder.for_head(), blocks, patches)]
 
     def decode(self, builder: Builder, photo: Top, stages: list[Top], label_count: int) -> Top:
-        x = with_pyramid(builder, stages[-1], self.bin_width) if self.bin_width else stages[-1]
-        x = builder.conv_relu("head_1x1", x, self.head_width, 1)
+        x = builder.conv_relu("head_1x1", stages[-1], self.head_width, 1)
         detail = photo
         for index, width in enumerate(self.detail_widths, start=1):
             detail = builder.conv_relu(f"detail{index}", detail, width, stride=2)
         x = builder.add("head_interp", L.Resize(x, detail))
         x = builder.add("head_concat", L.Concat(x, detail))
         x = builder.conv_relu("head_3x3", x, self.head_width)
-        return builder.classifier(SCORE, x, label_count)
+        fine = builder.classifier(f"{SCORE}_fine", x, label_count)
+        # Rare labels are learnt several times sooner straight from the neck than through the head.
+        coarse = builder.classifier(f"{SCORE}_coarse", stages[-1], label_count)
+        coarse = builder.add("coarse_interp", L.Resize(coarse, fine))
+        return builder.add(SCORE, L.Eltwise(fine, coarse))
 
     def _embed(self, builder: Builder, photo: Top) -> tuple[Top, Top]:
         x = builder.add("whole_patches", L.Resize(photo, multiple_of=self.grid))
