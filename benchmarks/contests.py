@@ -131,7 +131,9 @@ class Contests:
             name += f", photo {_times(*photo)}"
         # The head is untrained, so its best labels are close, and bf16 changes many of them.
         # Untrained SegNet also unpools to other places, in PyTorch's bf16 as much as in ours.
-        tolerances = {"fp32": 0.005, "bf16": 0.7 if backbone == "segnet" else 0.2}
+        # So do the few grey levels by which ONNX Runtime's resize differs from Pillow's.
+        touchy = backbone == "segnet" or photo != frame
+        tolerances = {"fp32": 0.06 if touchy else 0.005, "bf16": 0.7 if backbone == "segnet" else 0.2}
         task = self.workshop.deploy(backbone, frame, photo)
         return Case(name, task, contenders, self._seconds(1.5), tolerances=tolerances)
 
