@@ -6,9 +6,10 @@ namespace sldnet {
 namespace {
 
 // Positions in a tile: as many tiles for each thread, in multiples of the rows
-// that oneDNN keeps in registers.
+// that oneDNN keeps in registers. Each tile reads all the weights, so small
+// ones are slow on wide layers.
 Index TileSize(Index positions) {
-  constexpr Index kRows = 6, kLargest = 48;
+  constexpr Index kRows = 6, kLargest = 240;
   const Index threads = omp_get_max_threads();
   const Index tiles = DivideUp(positions, threads * kLargest) * threads;
   return DivideUp(positions, tiles * kRows) * kRows;

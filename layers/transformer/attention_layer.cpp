@@ -130,36 +130,51 @@ void SoftmaxGradient(const Head& head, Index rows, const T* weights,
   });
 }
 
-// `kept`, unless empty, receives the attention weights.
-void Attend(const Head& head, const Tensor& x, const Tensor& y,
-            const Tensor& kept) {
-  const Tensor queries = head.Gather(x, 0), keys = head.Gather(x, 1);
-  const Tensor values = head.Gather(x, 2), mixed(values.shape(), x.type());
+// Computes the attention weights a tile of queries at a time, into the memory
+// at place(first query), and calls use(first query, queries) after each.
+template <typename Place, typename Use>
+void Weigh(const Head& head, const Tensor& queries, const Tensor& keys,
+           Place place, Use use) {
   const Tensor key_columns = Dense(Matrix(keys).Transposed());
   const Tensor scores({kMostQueries, head.padded, 1, 1}, Type::kFp32);
-  const Tensor weights = kept ? kept : Tensor(scores.shape(), x.type());
   head.ForEachTile([&](Index first, Index rows) {
     Multiply(Matrix(queries).Rows(first, rows), Matrix(key_columns),
              Matrix(scores).Rows(0, rows));
-    const Index row = kept ? first : 0;
-    WithType(x.type(), [&](auto zero) {
+    WithType(keys.type(), [&](auto zero) {
       Softmax(head, rows, scores.data<float>(),
-              weights.data<decltype(zero)>() + row * head.padded);
+              static_cast<decltype(zero)*>(place(first)));
     });
-    Multiply(Matrix(weights).Rows(row, rows), Matrix(values),
-             Matrix(mixed).Rows(first, rows));
+    use(first, rows);
   });
+}
+
+void Attend(const Head& head, const Tensor& x, const Tensor& y) {
+  const Tensor values = head.Gather(x, 2), mixed(values.shape(), x.type());
+  const Tensor weights({kMostQueries, head.padded, 1, 1}, x.type());
+  Weigh(
+      head, head.Gather(x, 0), head.Gather(x, 1),
+      [&](Index) { return weights.data(); },
+      [&](Index first, Index rows) {
+        Multiply(Matrix(weights).Rows(0, rows), Matrix(values),
+                 Matrix(mixed).Rows(first, rows));
+      });
   head.Scatter(mixed, y, 0);
 }
 
-void AttendBackward(const Head& head, const Tensor& x, const Tensor& weights,
-                    const Tensor& dy, const Tensor& dx) {
+// The weights are computed again: kept, they would grow with the square of the
+// tokens in every block.
+void AttendBackward(const Head& head, const Tensor& x, const Tensor& dy,
+                    const Tensor& dx) {
   const Tensor queries = head.Gather(x, 0), keys = head.Gather(x, 1);
   const Tensor values = head.Gather(x, 2), given = head.Gather(dy, 0);
   const Tensor value_columns = Dense(Matrix(values).Transposed());
   const Tensor of_weights({kMostQueries, head.padded, 1, 1}, Type::kFp32);
+  const Tensor weights({head.tokens, head.padded, 1, 1}, x.type());
   const Tensor of_scores(weights.shape(), x.type());
-  head.ForEachTile([&](Index first, Index rows) {
+  const auto place = [&](Index first) -> void* {
+    return weights.at(first * head.padded);
+  };
+  Weigh(head, queries, keys, place, [&](Index first, Index rows) {
     Multiply(Matrix(given).Rows(first, rows), Matrix(value_columns),
              Matrix(of_weights).Rows(0, rows));
     WithType(x.type(), [&](auto zero) {
@@ -194,29 +209,21 @@ void AttentionLayer::Forward_cpu(const Blobs& bottom, const Blobs& top) {
   const Tensor x = Data(bottom[0]).Load(settings_.precision);
   const Tensor y(ShapeOf(*top[0]), x.type());
   const Index heads = layer_param_.attention_param().heads();
-  std::vector<Tensor> saved(y.shape().n * heads);
-  ShareOut(saved.size(), [&](Index index) {
-    const Head head(y.shape(), heads, index);
-    if (settings_.needs_backward) {
-      saved[index] = Tensor({head.tokens, head.padded, 1, 1}, x.type());
-    }
-    Attend(head, x, y, saved[index]);
-  });
+  ShareOut(y.shape().n * heads,
+           [&](Index index) { Attend(Head(y.shape(), heads, index), x, y); });
   Data(top[0]).Store(y);
-  saved.push_back(x);
-  Save(std::move(saved));
+  Save({x});
 }
 
 void AttentionLayer::Backward_cpu(const Blobs& top,
                                   const std::vector<bool>& propagate_down,
                                   const Blobs& bottom) {
   if (!propagate_down[0]) return;
-  const std::vector<Tensor> saved = Saved();
-  const Tensor& x = saved.back();
+  const Tensor x = Saved()[0];
   const Tensor dy = Diff(top[0]).Load(x.type()), dx(x.shape(), x.type());
   const Index heads = layer_param_.attention_param().heads();
-  ShareOut(saved.size() - 1, [&](Index index) {
-    AttendBackward(Head(dy.shape(), heads, index), x, saved[index], dy, dx);
+  ShareOut(dy.shape().n * heads, [&](Index index) {
+    AttendBackward(Head(dy.shape(), heads, index), x, dy, dx);
   });
   Diff(bottom[0]).Store(dx);
 }
