@@ -133,7 +133,7 @@ def test_the_bundled_model_finds_garments_in_real_photos(real_data):
 
 def test_training_from_the_bundled_model_keeps_all_but_the_rows_of_new_labels():
     write_folder(Path("shop"), "abc", ["nothing", "kimono", "hair"], train="abc")
-    options = ("--size", "56x42", "--iterations", 1, "--learning-rate", 1e-12)
+    options = ("--interaction", "--size", "56x42", "--iterations", 1, "--learning-rate", 1e-12)
     assert sldnet("train", "shop", "--out", "run", "--weights", "bundled", *options) == 0
     old, new = Model.load().weights, Model.load("run/model.caffemodel").weights
     for name in [name for name in old if not name.endswith("/bn")]:  # Statistics need no rate.

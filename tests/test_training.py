@@ -186,7 +186,7 @@ def test_two_runs_cannot_share_a_folder(capsys):
         ),
         (
             ("drawn", "--out", "run", "--no-interaction", "--exemplars", "masks"),
-            "no search options",
+            "they need --interaction",
         ),
         (("drawn", "--out", "net.prototxt"), "is a file, where a folder is needed"),
         (("--solver", "net.prototxt"), "net.prototxt: not a valid SolverParameter"),

@@ -39,7 +39,9 @@ def run(args: argparse.Namespace) -> None:
     recipe = Recipe(
         backbone=Model.load().backbone,
         weights=BUNDLED,
+        interaction=True,
         size=SIZE,
+        batch_size=1,
         iterations=args.iterations,
         validate_every=max(1, args.iterations // 4),
     )

@@ -34,12 +34,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_report_argument(parser)
     recipe = add_recipe_arguments(parser, DEFAULT_START)
     for idea, meaning in (
-        ("interaction", "one stream, with no exemplar"),
-        ("deformable", "plain convolutions"),
+        ("interaction", "a second stream for an exemplar (default: on, but for dinov2)"),
+        ("deformable", "deformable convolutions (default: on)"),
     ):
-        recipe.add_argument(
-            f"--no-{idea}", dest=idea, action="store_false", default=None, help=meaning
-        )
+        recipe.add_argument(f"--{idea}", action=argparse.BooleanOptionalAction, help=meaning)
     add_search_arguments(parser)
 
 
@@ -47,12 +45,23 @@ def add_recipe_arguments(parser: argparse.ArgumentParser, start: str) -> argpars
     parser.set_defaults(default_start=start)
     group = parser.add_argument_group("recipe")
     group.add_argument(
-        "--iterations", type=_count, metavar="N", help="default: about nine passes over the photos"
+        "--iterations", type=_count, metavar="N", help="default: twelve passes over the photos"
     )
     group.add_argument(
-        "--backbone", help="pspnet18 (default), pspnet50, pspnet50_ade20k, deeplab_vgg16 or segnet"
+        "--backbone",
+        help="dinov2 (default), pspnet18, pspnet50, pspnet50_ade20k, deeplab_vgg16 or segnet",
     )
-    group.add_argument("--size", type=_size, metavar="HEIGHTxWIDTH", help="default: 384x256")
+    group.add_argument(
+        "--size",
+        type=_size,
+        metavar="HEIGHTxWIDTH",
+        help="default: 476x322 for dinov2, else 384x256",
+    )
+    group.add_argument(
+        "--varied",
+        action="store_true",
+        help="also train on crops, small figures and plain backgrounds",
+    )
     group.add_argument(
         "--weights",
         metavar="START",
@@ -63,7 +72,7 @@ def add_recipe_arguments(parser: argparse.ArgumentParser, start: str) -> argpars
         "--learning-rate", type=_rate, metavar="RATE", help="default: what suits the backbone"
     )
     group.add_argument(
-        "--validate-every", type=_count, metavar="N", help="default: a tenth of the iterations"
+        "--validate-every", type=_count, metavar="N", help="default: a fifth of the iterations"
     )
     return group
 
@@ -109,8 +118,8 @@ def _train(args: argparse.Namespace, ranks: Ranks) -> None:
         outcome = train_with_solver(args.solver, args.out, args.iterations, args.seed, ranks)
     elif args.out is None:
         raise SldnetError("say where the run goes, with --out RUN")
-    elif not recipe.interaction and search != Search():
-        raise SldnetError("--no-interaction uses no exemplars, so it takes no search options")
+    elif not recipe.architecture.interaction and search != Search():
+        raise SldnetError("the search options choose exemplars, so they need --interaction")
     else:
         dataset = Dataset.open(args.dataset)
         check_dataset(dataset)

@@ -31,11 +31,13 @@ def train_on_dataset(
     """Starts, resumes or just reports the run in `out`, on a dataset that has been checked."""
     trained = trained_model(recipe.weights)
     search = replace(search, seed=recipe.seed, model=recipe.weights if trained else None)
-    search = search if recipe.interaction else Search("none")
+    search = search if recipe.architecture.interaction else Search("none")
     training, validation = dataset.split("train"), validation_photos(dataset.split("val"))
     graph = recipe.graph(dataset.labels, Path(PAIRS_FOLDER))
     solver = replace(recipe, batch_size=recipe.batch_size * ranks.size).solver(len(training))
     settings = asdict(recipe) | {
+        "interaction": recipe.architecture.interaction,
+        "size": recipe.frame,
         "iterations": solver.max_iter,
         "learning_rate": float(f"{solver.base_lr:g}"),
         "validate_every": solver.test_interval,

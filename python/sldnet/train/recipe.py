@@ -7,44 +7,90 @@ from pathlib import Path
 
 from caffe.proto.caffe_pb2 import NetParameter, PairDataParameter, SolverParameter
 
-from sldnet.nets import Architecture, Rates, training_net
+from sldnet.nets import Architecture, Rates, find_backbone, training_net
 
-EPOCHS = 9
+EPOCHS = 12
 FEWEST_PAIRS = 1200  # A new head needs about this many, however few the photos are.
 
 
 @dataclass(frozen=True)
-class Recipe:
-    backbone: str = "pspnet18"
+class Tuning:
+    """What suits one backbone."""
+
+    learning_rate: float
+    rates: Rates
+    size: tuple[int, int] = (384, 256)
     interaction: bool = True
+
+
+# Adam moves every weight by about the rate, so a rate must suit the size of the weights:
+# those of timm's ResNets are about ten times the others'.
+TUNINGS = {
+    "pspnet18": Tuning(6e-4, Rates(head=4, offsets=0.1)),
+    "pspnet50": Tuning(5e-4, Rates(head=0.5, offsets=0.05)),
+    "pspnet50_ade20k": Tuning(5e-5, Rates(head=4, offsets=0.1)),
+    "deeplab_vgg16": Tuning(5e-5, Rates(head=2, offsets=0.1)),
+    "segnet": Tuning(1e-3, Rates(head=1, offsets=0.02)),
+    # At equal training time, the second stream cost this one accuracy: see docs/results.md.
+    "dinov2": Tuning(
+        4e-5,
+        Rates(head=25, offsets=1, frozen_stages=8, depth_decay=0.85),
+        size=(476, 322),
+        interaction=False,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A field that is None takes what suits the backbone and the dataset."""
+
+    backbone: str = "dinov2"
+    interaction: bool | None = None
     deformable: bool = True
-    size: tuple[int, int] = (384, 256)  # Height and width.
-    iterations: int | None = None  # None: as many as suit the dataset.
+    size: tuple[int, int] | None = None  # Height and width.
+    iterations: int | None = None
     batch_size: int = 2
-    learning_rate: float | None = None  # The trunk's. None: what suits the backbone.
+    learning_rate: float | None = None  # The trunk's.
+    varied: bool = False  # Also crops, small figures and plain backgrounds.
     seed: int = 0
-    weights: Path | None = None  # None: ImageNet's.
-    validate_every: int | None = None  # None: as `validation_interval` says.
+    weights: Path | None = None  # None: the public trunk.
+    validate_every: int | None = None
+
+    def __post_init__(self) -> None:
+        find_backbone(self.backbone)
+
+    @property
+    def architecture(self) -> Architecture:
+        usual = TUNINGS[self.backbone].interaction
+        interaction = usual if self.interaction is None else self.interaction
+        return Architecture(self.backbone, interaction, self.deformable)
+
+    @property
+    def frame(self) -> tuple[int, int]:
+        return self.size or TUNINGS[self.backbone].size
 
     def graph(self, labels: Sequence[str], pairs: Path) -> NetParameter:
         data = PairDataParameter(
             batch_size=self.batch_size,
             seed=self.seed,
             mirror=True,
-            min_zoom=0.8,
-            max_zoom=1.25,
-            max_shift=0.08,
+            min_zoom=0.85,
+            max_zoom=1.3,
+            max_shift=0.06,
             max_rotation_degrees=8,
-            colour_jitter=0.1,
+            colour_jitter=0.2,
+            reframe_chance=0.2 * self.varied,
+            plain_background_chance=0.1 * self.varied,
         )
         return training_net(
-            Architecture(self.backbone, self.interaction, self.deformable),
+            self.architecture,
             labels,
             pairs,
-            frame=self.size,
+            frame=self.frame,
             data=data,
             precision="AUTO",
-            rates=_RATES[self.backbone][1],
+            rates=TUNINGS[self.backbone].rates,
         )
 
     def solver(self, photo_count: int) -> SolverParameter:
@@ -55,12 +101,12 @@ class Recipe:
             type="Adam",
             momentum=0.9,
             momentum2=0.99,  # Forgets the first steps' large gradients within a short run.
-            base_lr=self.learning_rate or _RATES[self.backbone][0],
+            base_lr=self.learning_rate or TUNINGS[self.backbone].learning_rate,
             lr_policy="poly",
             power=0.9,
             warmup_iter=min(iterations // 4, max(30, iterations // 20)),
             regularization_type="decoupled",
-            weight_decay=0.01,
+            weight_decay=0.05,
             max_iter=iterations,
             random_seed=self.seed,
             test_interval=self.validate_every or validation_interval(iterations),
@@ -69,17 +115,5 @@ class Recipe:
 
 
 def validation_interval(iterations: int) -> int:
-    """Ten validations, or fewer in a run so short that they would take most of its time."""
-    return max(100, math.ceil(iterations / 10))
-
-
-# Adam moves every weight by about the rate, so a rate must suit the size of the weights:
-# those of timm's ResNets are about ten times the others'.
-_RATES = {
-    "pspnet18": (6e-4, Rates(head=4, offsets=0.1)),
-    "pspnet50": (5e-4, Rates(head=0.5, offsets=0.05)),
-    "pspnet50_ade20k": (5e-5, Rates(head=4, offsets=0.1)),
-    "deeplab_vgg16": (5e-5, Rates(head=2, offsets=0.1)),
-    "dinov2": (5e-5, Rates(head=20, offsets=1, frozen_stages=8)),
-    "segnet": (1e-3, Rates(head=1, offsets=0.02)),
-}
+    """Five validations, or fewer in a run so short that they would take most of its time."""
+    return max(100, math.ceil(iterations / 5))
