@@ -22,7 +22,7 @@ COMMAND = ("ablate", "drawn", "--out", "table", *SMALL, "--iterations", 1, "--sp
 def test_rows_match_test_net_and_a_second_call_only_adds_what_is_new(project, capsys, monkeypatch):
     assert sldnet(*COMMAND, "--seeds", 3, "--variants", "baseline") == 0
     capsys.readouterr()
-    assert sldnet(*COMMAND, "--seeds", 3, "--variants", "baseline", "both-masks") == 0
+    assert sldnet(*COMMAND, "--seeds", 3, "--variants", "both-masks") == 0
     assert capsys.readouterr().out.count("Training") == 1
 
     baseline, both = csv.DictReader(Path("table/ablation.csv").read_text().splitlines())
@@ -38,6 +38,10 @@ def test_rows_match_test_net_and_a_second_call_only_adds_what_is_new(project, ca
         assert float(both[f"{prefix}accuracy"]) == round(accuracy, 3)
     assert "| both-masks + CRF |" in Path("table/ablation.md").read_text()
     assert not list(Path("table").rglob("*.solverstate"))
+
+    before = Path("table/ablation.csv").read_text()
+    assert "iterations was 1" in refusal(capsys, *COMMAND, "--seeds", 4, "--iterations", 2)
+    assert Path("table/ablation.csv").read_text() == before
 
     monkeypatch.delattr(ablation, "evaluate")
     assert sldnet(*COMMAND, "--seeds", 3, "--variants", "baseline", "both-masks") == 0

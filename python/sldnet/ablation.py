@@ -1,5 +1,7 @@
 """The paper's Table 2: each idea on and off, at equal iterations, with and without the CRF."""
 
+import csv
+import itertools
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,7 +10,15 @@ from typing import Any, Literal
 
 from sldnet.dataset import Dataset
 from sldnet.evaluate import evaluate, samples_to_score
-from sldnet.files import locked, not_ours, read_json, write_csv, write_json, write_lines
+from sldnet.files import (
+    locked,
+    not_ours,
+    read_json,
+    read_lines,
+    write_csv,
+    write_json,
+    write_lines,
+)
 from sldnet.model import Model
 from sldnet.predict import Predictor
 from sldnet.retrieve.pairs_lmdb import read_records
@@ -18,6 +28,7 @@ from sldnet.train.identity import file_digest, sample_digests
 from sldnet.train.loop import Outcome
 from sldnet.train.progress import say
 from sldnet.train.recipe import Recipe
+from sldnet.train.run_folder import RunFolder
 
 Row = dict[str, Any]
 
@@ -66,28 +77,45 @@ def ablate(
         for path, start in ((csv_path, CSV_START), (table_path, TABLE_START)):
             if path.exists() and not path.read_bytes().startswith(start.encode()):
                 raise not_ours(path)
-        for seed in dict.fromkeys(seeds):
-            for name in dict.fromkeys(variants):
-                say(f"== {name}, seed {seed}")
-                variant = VARIANTS[name]
-                outcome = train_on_dataset(
-                    dataset,
-                    out / f"{name}-seed{seed}",
-                    replace(
-                        recipe,
-                        interaction=variant.interaction,
-                        deformable=variant.deformable,
-                        seed=seed,
-                    ),
-                    variant.search(search),
-                )
-                outcome.folder.remove_snapshots()  # Each is several times the model's size.
-                setting = {"dataset": dataset.name, "backbone": recipe.backbone, "split": split}
-                measures = _measures(outcome, dataset, split)
-                rows.append({"variant": name, "seed": seed} | measures | setting)
+        earlier = _earlier_runs(csv_path)
+        for seed, name in dict.fromkeys([*earlier, *itertools.product(seeds, variants)]):
+            say(f"== {name}, seed {seed}")
+            variant = VARIANTS[name]
+            outcome = train_on_dataset(
+                dataset,
+                _run_folder(out, seed, name),
+                replace(
+                    recipe,
+                    interaction=variant.interaction,
+                    deformable=variant.deformable,
+                    seed=seed,
+                ),
+                variant.search(search),
+            )
+            outcome.folder.remove_snapshots()  # Each is several times the model's size.
+            setting = {"dataset": dataset.name, "backbone": recipe.backbone, "split": split}
+            measures = _measures(outcome, dataset, split)
+            rows.append({"variant": name, "seed": seed} | measures | setting)
+            if len(rows) >= len(earlier):  # So that a stop loses no row.
                 write_csv(csv_path, rows)
                 write_lines(table_path, table(rows))
     return list(table(rows))
+
+
+def _run_folder(out: Path, seed: int, variant: str) -> Path:
+    return out / f"{variant}-seed{seed}"
+
+
+def _earlier_runs(csv_path: Path) -> list[tuple[int, str]]:
+    """The seed and variant of each row whose run is still there."""
+    rows = csv.DictReader(read_lines(csv_path) if csv_path.exists() else [], restval="")
+    runs = [
+        (int(row["seed"]), row["variant"])
+        for row in rows
+        if row["variant"] in VARIANTS and row["seed"].isdecimal()
+    ]
+    folders = {run: RunFolder(_run_folder(csv_path.parent, *run)) for run in runs}
+    return [run for run, folder in folders.items() if folder.model.exists()]
 
 
 def table(rows: Sequence[Row]) -> Iterator[str]:
