@@ -1,5 +1,6 @@
 """Converted starting weights on disk, and their download."""
 
+import errno
 import hashlib
 import sys
 from pathlib import Path
@@ -42,6 +43,16 @@ def starting_weights(backbone: str, source: Path | None = None) -> Path | None:
     return path
 
 
+def loadable_weights(backbone: str, source: Path | None = None) -> Path | None:
+    """The same for `load_starting_weights`, which can do without a place for the conversion."""
+    try:
+        return starting_weights(backbone, source)
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EROFS, errno.ENOTDIR):
+            raise
+        return source or download(backbone)
+
+
 def save_starting_weights(imported: Imported, path: Path) -> None:
     if path.exists() and not _is_conversion(path):
         raise SldnetError(f"{path}: exists, and is not an earlier import; move it away")
@@ -56,6 +67,8 @@ def download(backbone: str) -> Path:
 
     checkpoint = find_backbone(backbone).checkpoint
     by_hand = f"`sldnet import-weights {backbone} FILE`"
+    if not needs_starting_weights(backbone):
+        raise SldnetError(f"{backbone} starts from scratch, so it needs no weights")
     if checkpoint is None:
         raise SldnetError(
             f"{backbone} has no weights that can be downloaded; give them to {by_hand}"

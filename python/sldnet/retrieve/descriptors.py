@@ -13,7 +13,7 @@ from sldnet.images import IGNORE, Mask, Photo
 from sldnet.model import Model
 from sldnet.nets import trunk_net
 from sldnet.predict import Predictor
-from sldnet.pretrained import load_starting_weights, starting_weights
+from sldnet.pretrained import load_starting_weights, loadable_weights
 from sldnet.retrieve.joints import Joints
 from sldnet.retrieve.maps import Descriptor, Size, join, net_input, on_grid, placement
 from sldnet.retrieve.neighbours import Vector
@@ -52,7 +52,7 @@ class TrunkFeatures:
         graph.compute.precision = ComputeParameter.AUTO
         self._description = graph.layer[0].model_param
         self._net = caffe.Net(graph, caffe.TEST)
-        weights = starting_weights(TRUNK)
+        weights = loadable_weights(TRUNK)
         assert weights is not None
         load_starting_weights(self._net, TRUNK, weights)
 

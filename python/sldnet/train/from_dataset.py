@@ -9,7 +9,7 @@ from sldnet.console import counted
 from sldnet.dataset import Dataset
 from sldnet.nets import to_text
 from sldnet.nets.prototxts import GENERATED, write_prototxts
-from sldnet.pretrained import load_starting_weights, starting_weights
+from sldnet.pretrained import load_starting_weights, loadable_weights
 from sldnet.ranks import ALONE, Ranks
 from sldnet.retrieve.pairs_lmdb import build_pairs
 from sldnet.retrieve.search import Search
@@ -54,7 +54,7 @@ def train_on_dataset(
         if outcome := outcome_of(folder, solver.max_iter):
             return outcome
         # A resumed run has its weights in the snapshot.
-        weights = None if folder.snapshots() else starting_weights(recipe.backbone, recipe.weights)
+        weights = None if folder.snapshots() else loadable_weights(recipe.backbone, recipe.weights)
         if not folder.snapshots():
             _write_prototxts(folder, solver, graph, weights)
         build_pairs(dataset, folder.pairs, search)
