@@ -80,6 +80,14 @@ def test_one_photo_is_enough_and_the_last_model_is_kept(project):
     np.testing.assert_array_equal(kept["score"][0], last["score"][0])
 
 
+def test_a_run_needs_to_write_only_in_its_own_folder():
+    Path("data/pretrained").unlink()
+    Path("data").rmdir()
+    Path("data").write_text("mine")  # Stops root too, as a read-only folder would not.
+    assert sldnet("train", "drawn", "--out", "run", "--iterations", 1, *SMALL) == 0
+    assert Model.load("run/model.caffemodel").backbone == "pspnet18"
+
+
 def test_a_solver_run_learns_and_computes_what_caffe_train_does():
     assert sldnet(*BY_SOLVER) == 0
     history = read_rows(Path("run/history.csv"))
@@ -191,6 +199,8 @@ def test_two_runs_cannot_share_a_folder(capsys):
         (("drawn", "--out", "net.prototxt"), "is a file, where a folder is needed"),
         (("--solver", "net.prototxt"), "net.prototxt: not a valid SolverParameter"),
         (("--solver", "solver.prototxt", "--no-deformable"), "and nothing else"),
+        (("--solver", "solver.prototxt", "--batch-size", 2), "and nothing else"),
+        (("--solver", "solver.prototxt", "--backbone", "dinov2"), "and nothing else"),
     ],
 )
 def test_mistakes_get_one_message(capsys, words, message):

@@ -10,7 +10,7 @@ import math
 import re
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from sldnet.commands import add_report_argument, positive_int, weights_file
 from sldnet.commands.pairs import add_search_arguments
@@ -60,6 +60,7 @@ def add_recipe_arguments(parser: argparse.ArgumentParser, start: str) -> argpars
     group.add_argument(
         "--varied",
         action="store_true",
+        default=None,
         help="also train on crops, small figures and plain backgrounds",
     )
     group.add_argument(
@@ -82,7 +83,7 @@ def recipe_from(args: argparse.Namespace) -> "Recipe":
     from sldnet.train.recipe import Recipe
     from sldnet.train.start import trained_model
 
-    given = {field.name: getattr(args, field.name, None) for field in fields(Recipe)}
+    given = _given(args)
     start = args.weights or (args.default_start if args.dataset else PUBLIC)
     given["weights"] = None if start == PUBLIC else weights_file(start)
     model = trained_model(given["weights"])
@@ -90,7 +91,15 @@ def recipe_from(args: argparse.Namespace) -> "Recipe":
         given["backbone"] = args.backbone or model.backbone
         if given["backbone"] != model.backbone and not args.weights:
             given["weights"] = None
-    return Recipe(**{name: value for name, value in given.items() if value is not None})
+    return Recipe(**given)
+
+
+def _given(args: argparse.Namespace) -> dict[str, Any]:
+    """The fields of a recipe that the command line names."""
+    from sldnet.train.recipe import Recipe
+
+    values = {field.name: getattr(args, field.name, None) for field in fields(Recipe)}
+    return {name: value for name, value in values.items() if value is not None}
 
 
 def run(args: argparse.Namespace) -> None:
@@ -105,13 +114,12 @@ def _train(args: argparse.Namespace, ranks: Ranks) -> None:
     from sldnet.train.from_dataset import train_on_dataset
     from sldnet.train.from_solver import train_with_solver
     from sldnet.train.progress import describe
-    from sldnet.train.recipe import Recipe
 
     if args.report:
         check_replaceable_report(args.report)
     recipe, search = recipe_from(args), Search(args.exemplars, args.openpose, args.joints)
     if args.solver:
-        if recipe != Recipe(iterations=recipe.iterations, seed=recipe.seed) or search != Search():
+        if _given(args).keys() - {"iterations", "seed"} or search != Search():
             raise SldnetError(
                 "--solver takes --out, --iterations, --seed, --report and nothing else"
             )
