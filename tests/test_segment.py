@@ -1,6 +1,8 @@
 import json
 import pickle
 import shutil
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -108,6 +110,13 @@ def test_only_picks_labels_even_with_commas(weights, segmenter):
         np.testing.assert_array_equal(mask, np.where(everything == 2, 0, everything))
     with pytest.raises(SldnetError, match="no label 'drss'; choose from 'dress', 'hat/headband'"):
         Segmenter(weights, only="drss")
+
+
+def test_the_library_prints_nothing(weights, monkeypatch):
+    monkeypatch.delenv("GLOG_minloglevel")
+    program = "import sys, sldnet; sldnet.Segmenter(sys.argv[1])"
+    result = subprocess.run([sys.executable, "-c", program, weights], capture_output=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
 
 
 def test_a_pickle_needs_no_file(weights, tmp_path):

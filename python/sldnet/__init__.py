@@ -1,5 +1,6 @@
 """A clothing parser in BVLC Caffe."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 from sldnet.errors import SldnetError
@@ -8,6 +9,9 @@ if TYPE_CHECKING:
     from sldnet.segment import Garment, Segmentation, Segmenter
 
 __all__ = ["Garment", "Segmentation", "Segmenter", "SldnetError"]
+
+# Caffe reads this as it loads. Otherwise it logs thousands of lines for each net.
+os.environ.setdefault("GLOG_minloglevel", "2")
 
 
 def __getattr__(name: str) -> Any:

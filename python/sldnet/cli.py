@@ -3,7 +3,6 @@
 import argparse
 import importlib
 import io
-import os
 import pkgutil
 import signal
 import sys
@@ -24,7 +23,6 @@ ALIASES = {
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Runs one subcommand and returns its exit status."""
-    os.environ.setdefault("GLOG_minloglevel", "2")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # File names need not be valid text.
     words = list(sys.argv[1:] if argv is None else argv)
