@@ -167,7 +167,8 @@ def test_voc_has_standard_colours(tmp_path):
     assert_masks(dataset, {"a": [[0, 1, 15, 20, IGNORE]]})
 
 
-def test_labelme(tmp_path):
+@pytest.mark.parametrize("background", ["_background_", "Background"])
+def test_labelme(tmp_path, background):
     def text(pixels, kind):
         return base64.b64encode(encoded(pixels, kind)).decode()
 
@@ -176,7 +177,7 @@ def test_labelme(tmp_path):
         {"label": "top", "points": [[1, 1], [9, 1], [9, 6], [1, 6]]},
         {"label": "bag", "points": [[5, 4], [3, 2]], "shape_type": "rectangle"},
         {"label": "__ignore__", "points": [[0, 0], [11, 0]], "shape_type": "rectangle"},
-        {"label": "_background_", "points": [[8, 5], [8, 6]], "shape_type": "circle"},
+        {"label": background, "points": [[8, 5], [8, 6]], "shape_type": "circle"},
         {"label": "bag", "points": [[10, 6], [11, 7]], "shape_type": "mask"},
     ]
     shapes[-1]["mask"] = text(patch, "PNG")
@@ -190,7 +191,7 @@ def test_labelme(tmp_path):
         document |= {"imageHeight": 8, "imageWidth": 12}
         (tmp_path / f"in/{stem}.json").write_text(json.dumps(document))
     dataset = prepared("labelme", tmp_path / "in", tmp_path / "out")
-    assert dataset.labels == ["_background_", "bag", "top"]
+    assert dataset.labels == [background, "bag", "top"]
     assert_masks(dataset, {"turned": expected, "embedded": expected})
 
 

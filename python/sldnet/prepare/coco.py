@@ -18,13 +18,13 @@ from sldnet.prepare.source import (
     Item,
     Source,
     expecting,
+    is_background,
     split_named_by,
     unsplit_if_alone,
 )
 
 # Fashionpedia's sleeves, zippers and the like lie on top of garments, and would hide them.
 PART_SUPERCATEGORIES = {"garment parts", "closures", "decorations"}
-BACKGROUND_NAMES = {"background", "_background_", "__background__"}
 
 Shape = tuple[int, Any]  # A label's index and a segmentation.
 
@@ -81,7 +81,7 @@ def _index_categories(categories: Sequence[Any], labels: list[str]) -> dict[Any,
         name = category["name"].strip()
         if category.get("supercategory") in PART_SUPERCATEGORIES:
             indices[category["id"]] = None
-        elif name.lower() in BACKGROUND_NAMES:
+        elif is_background(name):
             labels[0], indices[category["id"]] = name, 0
         else:
             if name not in labels:

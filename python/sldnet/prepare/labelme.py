@@ -20,11 +20,12 @@ from sldnet.prepare.source import (
     Item,
     Source,
     expecting,
+    is_background,
     split_named_by,
     unsplit_if_alone,
 )
 
-RESERVED = {"_background_": 0, "__ignore__": IGNORE}
+IGNORED = "__ignore__"
 LINE_WIDTH, POINT_RADIUS = 10, 5  # As LabelMe's own converter draws them.
 
 
@@ -47,8 +48,10 @@ def read_labelme(download: Download) -> Source:
         raise SldnetError(f"{download.source}: holds no LabelMe JSON with shapes")
     listed = [name for file in download.find("labels.txt") for name in read_lines(file)]
     ordered = dict.fromkeys([*listed, *sorted(names)])
-    labels = ["_background_", *(name for name in ordered if name not in RESERVED)]
-    index_of = {name: index for index, name in enumerate(labels)} | RESERVED
+    reserved = dict.fromkeys(filter(is_background, ordered), 0) | {IGNORED: IGNORE}
+    background = next(filter(is_background, ordered), "_background_")
+    labels = [background, *(name for name in ordered if name not in reserved)]
+    index_of = {name: index for index, name in enumerate(labels)} | reserved
 
     is_flat = len({path.stem for path in paths}) == len(paths)
     items = []

@@ -48,6 +48,11 @@ def expecting(layout: str, origin: object) -> Iterator[None]:
         raise SldnetError(f"{origin}: not {layout} ({error})") from None
 
 
+def is_background(label: str) -> bool:
+    """Tools spell it background, Background, _background_ or __background__."""
+    return label.strip("_").lower() == "background"
+
+
 def split_named_by(path: Path) -> str | None:
     """The split that the last telling part of a path names, as in instances_val2020.json."""
     for part in reversed(path.parts):

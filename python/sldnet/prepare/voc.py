@@ -13,7 +13,14 @@ from sldnet.errors import SldnetError
 from sldnet.files import read_lines
 from sldnet.images import IGNORE, Mask, open_image
 from sldnet.prepare.download import Download
-from sldnet.prepare.source import SPLIT_WORDS, Annotated, Item, Source, unsplit_if_alone
+from sldnet.prepare.source import (
+    SPLIT_WORDS,
+    Annotated,
+    Item,
+    Source,
+    is_background,
+    unsplit_if_alone,
+)
 
 Colour = tuple[int, ...]
 
@@ -82,7 +89,7 @@ def _read_labelmap(path: Path) -> dict[str, Colour]:
 
 
 def _background_first(colours: dict[str, Colour]) -> list[str]:
-    named = [name for name in colours if name.strip("_").lower() == "background"]
+    named = [name for name in colours if is_background(name)]
     black = [name for name, colour in colours.items() if colour == BLACK]
     background = [*named, *black, "background"][0]
     return [background, *(name for name in colours if name != background)]
