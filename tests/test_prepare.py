@@ -129,6 +129,11 @@ def test_the_wrong_format_is_named(tmp_path, capsys):
     assert "choose from sample, cfpd" in refusal(capsys, "prepare", "cfdp", *words)
 
 
+def test_a_photo_in_no_list_is_left_out_with_a_warning(tmp_path, capsys):
+    prepared("folder", write_folder(tmp_path / "in", "abc", train="ab"), tmp_path / "out")
+    assert "c.png: is in no split list, so it is left out" in capsys.readouterr().err
+
+
 def test_a_photo_in_two_splits_stays_in_the_one_held_out(tmp_path, capsys):
     source = write_folder(tmp_path / "in", train="abc", test="d")
     shutil.copy(source / "images/d.png", source / "images/a.png")

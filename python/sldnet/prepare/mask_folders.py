@@ -51,6 +51,9 @@ def read_dataset_folder(download: Download) -> Source:
         for split, samples in dataset.splits.items()
         for sample in samples
     ]
+    if unlisted := dataset.unlisted:
+        first = unlisted[0].photo_path
+        warn(f"{first}: is in no split list, so it is left out ({len(unlisted)} such in all)")
     return Source(download.source, dataset.labels, items, dataset.listing_errors)
 
 
