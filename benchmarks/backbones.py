@@ -32,7 +32,7 @@ def measure(dataset: Dataset, run: Path, recipe: Recipe) -> Row:
     row: Row = {
         "case": recipe.backbone,
         "dataset": dataset.name,
-        "frame": "×".join(map(str, recipe.size)),
+        "frame": "×".join(map(str, recipe.frame)),
         "iterations": recipe.iterations,
         "all_background": f"{100 * np.mean(truth == 0):.2f}",
     }

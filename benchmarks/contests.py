@@ -133,7 +133,10 @@ class Contests:
         # Untrained SegNet also unpools to other places, in PyTorch's bf16 as much as in ours.
         # So do the few grey levels by which ONNX Runtime's resize differs from Pillow's.
         touchy = backbone == "segnet" or photo != frame
-        tolerances = {"fp32": 0.06 if touchy else 0.005, "bf16": 0.7 if backbone == "segnet" else 0.2}
+        tolerances = {
+            "fp32": 0.06 if touchy else 0.005,
+            "bf16": 0.7 if backbone == "segnet" else 0.2,
+        }
         task = self.workshop.deploy(backbone, frame, photo)
         return Case(name, task, contenders, self._seconds(1.5), tolerances=tolerances)
 
