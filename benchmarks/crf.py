@@ -32,10 +32,10 @@ CANDIDATES: Mapping[str, Sequence[Any]] = {
     "colour_width": (5, 10, 20),
     "appearance_weight": (2.5, 5, 10),
     "smoothness_weight": (0, 3),
-    "iterations": (2, 4, 8),
-    "plausible": (0.03, 0.1, 0.3),
-    "margin": (4, 16, 48),
-    "max_area": (60_000, 120_000, 240_000),
+    "iterations": (2, 5, 10),
+    "plausible": (0.1, 0.3, 0.5),
+    "margin": (4, 16),
+    "max_area": (120_000, 240_000),
 }
 # The kernels of pydensecrf's own README, and ours.
 PLAIN_KERNELS = {
@@ -114,7 +114,9 @@ def tune(validation: Validation, names: Sequence[str]) -> Iterator[Row]:
     for name in names or CANDIDATES:
         for value in CANDIDATES[name]:
             settings = replace(DEFAULT, **{name: value})
-            yield {"case": name, "value": value, "chosen": settings == DEFAULT} | measured(settings)
+            row = {"case": name, "value": value, "chosen": settings == DEFAULT} | measured(settings)
+            del row["ms"]  # Tuning need not wait for an idle machine.
+            yield row
 
 
 def compare(validation: Validation, names: Sequence[str]) -> Iterator[Row]:

@@ -38,9 +38,10 @@ def wait_for(process, words):
 
 def assert_whole_and_resumes(run, expected, command=BY_SOLVER):
     folder = RunFolder(Path(run))
-    for model in (*(s.with_suffix(".caffemodel") for s in folder.snapshots()), folder.model):
-        if model != folder.model or model.exists():
-            Model.load(model)
+    # A kill while the oldest snapshot is being pruned leaves that one a state without a model.
+    newest = [state.with_suffix(".caffemodel") for state in folder.snapshots()[:2]]
+    for model in {*newest, *folder.path.rglob("[!.]*.caffemodel")}:
+        Model.load(model)
     assert sldnet("train", *command, "--out", run) == 0
     assert results(run) == expected
     assert not list(Path(run).rglob("*partial*"))

@@ -34,9 +34,9 @@ class CrfSettings:
     # The smoothness kernel: neighbours share a label.
     smoothness_width: float = 3
     smoothness_weight: float = 3
-    iterations: int = 4
+    iterations: int = 5
     # A label takes part if its probability reaches this somewhere.
-    plausible: float = 0.1
+    plausible: float = 0.3
     # Background around the box of all plausible garments, which shows the CRF its colours.
     margin: float = 16
     # Larger photos are refined at this many pixels, which bounds the cost.

@@ -45,7 +45,7 @@ def add_recipe_arguments(parser: argparse.ArgumentParser, start: str) -> argpars
     parser.set_defaults(default_start=start)
     group = parser.add_argument_group("recipe")
     group.add_argument(
-        "--iterations", type=_count, metavar="N", help="default: twelve passes over the photos"
+        "--iterations", type=_count, metavar="N", help="default: about six passes over the photos"
     )
     group.add_argument(
         "--backbone",
@@ -73,7 +73,7 @@ def add_recipe_arguments(parser: argparse.ArgumentParser, start: str) -> argpars
         "--learning-rate", type=_rate, metavar="RATE", help="default: what suits the backbone"
     )
     group.add_argument(
-        "--validate-every", type=_count, metavar="N", help="default: a fifth of the iterations"
+        "--validate-every", type=_count, metavar="N", help="default: a third of the iterations"
     )
     return group
 

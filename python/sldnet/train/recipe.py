@@ -9,7 +9,7 @@ from caffe.proto.caffe_pb2 import NetParameter, PairDataParameter, SolverParamet
 
 from sldnet.nets import Architecture, Rates, find_backbone, training_net
 
-EPOCHS = 12
+EPOCHS = 6
 FEWEST_PAIRS = 1200  # A new head needs about this many, however few the photos are.
 
 
@@ -96,7 +96,7 @@ class Recipe:
     def solver(self, photo_count: int) -> SolverParameter:
         """AdamW, with warm-up and polynomial decay."""
         pairs = max(FEWEST_PAIRS, EPOCHS * photo_count)
-        iterations = self.iterations or math.ceil(pairs / self.batch_size)
+        iterations = self.iterations or max(100, round(pairs // self.batch_size, -2))
         return SolverParameter(
             type="Adam",
             momentum=0.9,
@@ -115,5 +115,5 @@ class Recipe:
 
 
 def validation_interval(iterations: int) -> int:
-    """Five validations, or fewer in a run so short that they would take most of its time."""
-    return max(100, math.ceil(iterations / 5))
+    """Three validations, or fewer in a run so short that they would take most of its time."""
+    return max(100, math.ceil(iterations / 3))
