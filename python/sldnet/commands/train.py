@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from sldnet.train.run_folder import RunFolder
 
 PUBLIC = "public"
-DEFAULT_START = PUBLIC  # Or "bundled". A backbone other than the bundled model's starts public.
+DEFAULT_START = "bundled"  # A backbone other than the bundled model's starts public.
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
