@@ -8,6 +8,9 @@ if(DEFINED ENV{CAFFE_SOURCE})
   set_property(CACHE CAFFE_SOURCE PROPERTY VALUE "$ENV{CAFFE_SOURCE}")
 endif()
 option(SLDNET_SYSTEM_ONEDNN "Use the distribution's oneDNN, not Intel's wheel" OFF)
+option(SLDNET_CUDA "Build for NVIDIA GPUs too" OFF)
+set(SLDNET_WHEELS_PYTHON "" CACHE FILEPATH
+    "The Python that has nanobind, oneDNN and NVIDIA's wheels, if pycaffe is for another")
 option(SLDNET_SANITIZE "Check layers/ with AddressSanitizer and UBSan" OFF)
 
 include(cmake/Compiler.cmake)
@@ -35,13 +38,21 @@ list(REMOVE_ITEM stock_layers "${lstm_unit}")
 join_sources(stock_layers 20)
 join_sources(stock_solvers 6)
 
-add_library(caffe SHARED "${generated}/caffe/proto/caffe.pb.cc" ${stock_layers} "${lstm_unit}"
+add_library(host_code OBJECT "${generated}/caffe/proto/caffe.pb.cc" ${stock_layers} "${lstm_unit}"
             ${stock_solvers} ${stock_core} ${our_sources})
-target_include_directories(caffe PUBLIC layers)
-target_include_directories(caffe SYSTEM PUBLIC "${CAFFE_DIR}/include" "${generated}")
-target_compile_definitions(caffe PUBLIC CPU_ONLY USE_HDF5 USE_LMDB CAFFE_VERSION=1.0.0)
-target_link_libraries(caffe PUBLIC caffe_dependencies)
-target_precompile_headers(caffe PRIVATE
+set_target_properties(host_code PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_include_directories(host_code PUBLIC layers)
+target_include_directories(host_code SYSTEM PUBLIC "${CAFFE_DIR}/include" "${generated}")
+target_compile_definitions(host_code PUBLIC USE_HDF5 USE_LMDB CAFFE_VERSION=1.0.0
+                           $<IF:$<BOOL:${SLDNET_CUDA}>,USE_NCCL,CPU_ONLY>)
+target_link_libraries(host_code PUBLIC caffe_dependencies)
+add_library(caffe SHARED)
+target_link_libraries(caffe PUBLIC host_code)
+if(SLDNET_CUDA)
+  include(cmake/Cuda.cmake)
+  include(cmake/MockGpu.cmake)
+endif()
+target_precompile_headers(host_code PRIVATE
   <algorithm> <filesystem> <fstream> <functional> <iostream> <map> <memory> <set> <sstream>
   <vector> <boost/shared_ptr.hpp> <glog/logging.h> <caffe/proto/caffe.pb.h>)
 set_source_files_properties("${generated}/caffe/proto/caffe.pb.cc" PROPERTIES

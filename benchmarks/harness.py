@@ -29,6 +29,8 @@ class Work:
     run: Callable[[], Answer]
     pid: int = field(default_factory=os.getpid)  # The process whose memory counts.
     close: Callable[[], object] = lambda: None
+    # What is timed, if `run` also fetches its answer from a device.
+    repeat: Callable[[], Answer] | None = None
 
 
 @dataclass(frozen=True)
@@ -149,7 +151,7 @@ def _time(seconds: float, answer_count: int) -> tuple[list[float], list[Answer],
     answers: list[Answer] = []
     while sum(times) < seconds:
         start = time.perf_counter()
-        answer = work.run()
+        answer = (work.repeat or work.run)()
         times.append(time.perf_counter() - start)
         if len(answers) < answer_count:
             answers.append(answer)
@@ -165,4 +167,5 @@ def _close() -> None:
 def peak_memory(pid: int) -> int:
     """The most bytes that a process has had resident. getrusage would count its parent's too."""
     status = Path(f"/proc/{pid}/status").read_text()
-    return 1024 * int(status.partition("VmHWM:")[2].split()[0])
+    kilobytes = status.partition("VmHWM:")[2].split()  # Some sandboxes do not say.
+    return 1024 * int(kilobytes[0]) if kilobytes else 0

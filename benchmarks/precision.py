@@ -22,10 +22,10 @@ from sldnet.predict import Predictor
 from sldnet.pretrained import load_starting_weights, starting_weights
 from sldnet.retrieve.pairs_lmdb import build_pairs
 from sldnet.retrieve.search import Search
-from sldnet.train.prior import start_from_prior
+from sldnet.train.prior import label_shares, start_from_prior
 from sldnet.train.recipe import Recipe
 
-RECIPE = Recipe(size=(210, 140), iterations=120)
+RECIPE = Recipe(size=(210, 140), iterations=120, balanced=False)
 WINDOW = 40  # Iterations whose losses are averaged.
 
 Figures = Iterator[tuple[str, str]]
@@ -48,7 +48,7 @@ def losses(dataset: Dataset, pairs: Path, precision: str) -> Figures:
     weights = starting_weights(RECIPE.backbone)
     assert weights is not None
     load_starting_weights(solver.net, RECIPE.backbone, weights)
-    start_from_prior(solver.net, photos)
+    start_from_prior(solver.net, label_shares(photos))
     while solver.iter < settings.max_iter:
         solver.step(WINDOW)
         first = solver.iter - WINDOW + 1

@@ -5,7 +5,7 @@ import os
 import platform
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from importlib.metadata import version
+from importlib.metadata import distributions
 from pathlib import Path
 
 from benchmarks.harness import OURS
@@ -14,7 +14,7 @@ from sldnet.files import read_text, write_csv, write_text
 DOCS = Path(__file__).parents[1] / "docs"
 RESULTS = DOCS / "results"
 PACKAGES = ("sldnet", "torch", "torchvision", "onnxruntime")
-MACHINE_COLUMNS = ("cpu", "cores", "versions")
+UNSHOWN_COLUMNS = ("command", "cpu", "cores", "versions")
 # <!-- table: step --> shows times, and <!-- table: step peak_mb --> memory, up to <!-- end -->.
 TABLE = re.compile(r"(<!-- table: (\w+)(?: (\w+))? -->\n).*?(<!-- end -->)", re.DOTALL)
 
@@ -26,7 +26,7 @@ def save(name: str, rows: Iterable[Mapping[str, object]], folder: Path = RESULTS
     fresh = [{**row, **_machine()} for row in rows]
     path = folder / f"{name}.csv"
     cases: dict[object, list[Mapping[str, object]]] = {}
-    for record in _read(path) if path.exists() else []:
+    for record in read(path) if path.exists() else []:
         cases.setdefault(record.get("case"), []).append(record)
     for case in dict.fromkeys(row.get("case") for row in fresh):
         cases[case] = [row for row in fresh if row.get("case") == case]
@@ -47,9 +47,9 @@ def render(docs: Path = DOCS, folder: Path = RESULTS) -> None:
 
 def table(path: Path, column: str = "ms") -> str:
     """A contest has a column for each contender. Any other CSV is shown as it is."""
-    records = _read(path)
+    records = read(path)
     if not {"case", "precision", "contender", column} <= records[0].keys():
-        header = [key for key in records[0] if key not in MACHINE_COLUMNS]
+        header = [key for key in records[0] if key not in UNSHOWN_COLUMNS]
         return _markdown(header, [[record[key] for key in header] for record in records])
 
     names = list(dict.fromkeys(record["contender"] for record in records))
@@ -76,7 +76,7 @@ def _markdown(header: Sequence[str], body: Sequence[Sequence[str]]) -> str:
     return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
 
 
-def _read(path: Path) -> list[Record]:
+def read(path: Path) -> list[Record]:
     return list(csv.DictReader(read_text(path).splitlines()))
 
 
@@ -85,5 +85,9 @@ def _machine() -> dict[str, object]:
     return {
         "cpu": model[1] if model else platform.machine(),
         "cores": len(os.sched_getaffinity(0)),
-        "versions": ", ".join(f"{package} {version(package)}" for package in PACKAGES),
+        "versions": ", ".join(
+            f"{name} {found.version}"
+            for name in PACKAGES
+            for found in list(distributions(name=name))[:1]
+        ),
     }

@@ -65,8 +65,8 @@ class DeployTask:
 class Workshop:
     """Makes tasks in a scratch folder, from drawn photos: what they show does not affect speed."""
 
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, pretrained: bool = True) -> None:
+        self.folder, self._pretrained = folder, pretrained
 
     @functools.cached_property
     def pairs(self) -> Path:
@@ -79,7 +79,8 @@ class Workshop:
 
         folder = prepare_sample(self.folder / "sample", PHOTO_COUNT, size=(600, 400)).folder
         write_lines(folder / "labels.txt", self.labels)
-        build_pairs(Dataset.open(folder), self.folder / "pairs.lmdb", Search())
+        search = Search() if self._pretrained else Search("masks")
+        build_pairs(Dataset.open(folder), self.folder / "pairs.lmdb", search)
         return self.folder / "pairs.lmdb"
 
     @property
@@ -129,19 +130,21 @@ class Workshop:
             np.save(task.photo, np.asarray(photo.resize(photo_size[::-1])))
         return task
 
-    @staticmethod
-    def filled(graph: NetParameter) -> caffe.Net:
+    def filled(self, graph: NetParameter) -> caffe.Net:
         """A net as it might be part-way through training, with offsets of about a pixel."""
         from sldnet.pretrained import load_starting_weights, starting_weights
 
         caffe.set_random_seed(0)
         net = caffe.Net(graph, caffe.TRAIN)
         backbone = graph.layer[0].model_param.backbone
-        if path := starting_weights(backbone):
+        if self._pretrained and (path := starting_weights(backbone)):
             load_starting_weights(net, backbone, path)
         rng = np.random.default_rng(0)
         for name, (weight, *rest) in net.params.items():
             if name.endswith("/offset"):
                 weight.data[...] = rng.normal(0, 0.001, weight.data.shape)
                 rest[0].data[...] = rng.normal(0, 1, rest[0].data.shape)
+            elif name.endswith("/bn") and not self._pretrained:
+                variance, count = rest
+                variance.data[...], count.data[...] = 2, 1  # Keeps a ResNet's sums from growing.
         return net

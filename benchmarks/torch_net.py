@@ -31,6 +31,7 @@ class TorchNet:
         *,
         training: bool,
         memory_format: torch.memory_format = torch.contiguous_format,
+        device: str = "cpu",
     ) -> None:
         self.training, self.memory_format = training, memory_format
         self.params: dict[str, list[Tensor]] = {}
@@ -44,7 +45,7 @@ class TorchNet:
                 spec = layer.param[index] if layer.param else LayerParameter().param.add()
                 key = spec.name or f"{layer.name}[{index}]"
                 if key not in shared:
-                    shared[key] = self._laid_out(torch.tensor(values))
+                    shared[key] = self._laid_out(torch.tensor(values, device=device))
                     if training and spec.lr_mult and layer.type != "BatchNorm":
                         self._multipliers[shared[key].requires_grad_()] = (
                             spec.lr_mult,
@@ -195,7 +196,7 @@ class TorchNet:
         x, kernel, bias = inputs[0], weights[0], (weights[1] if weights[1:] else None)
         if layer.type == "Convolution":
             return F.conv2d(x, kernel, bias, *geometry)
-        with torch.autocast("cpu", enabled=False):  # It has no bf16 kernel.
+        with torch.autocast(x.device.type, enabled=False):  # It has no bf16 kernel.
             y = deform_conv2d(
                 x.to(kernel.dtype), inputs[1].to(kernel.dtype), kernel, bias, *geometry
             )

@@ -1,6 +1,9 @@
 # Gathers every library into the target caffe_dependencies.
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
-execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
+if(NOT SLDNET_WHEELS_PYTHON)
+  set(SLDNET_WHEELS_PYTHON "${Python_EXECUTABLE}")
+endif()
+execute_process(COMMAND "${SLDNET_WHEELS_PYTHON}" -m nanobind --cmake_dir
                 OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE
                 COMMAND_ERROR_IS_FATAL ANY)
 find_package(nanobind CONFIG REQUIRED)
@@ -21,7 +24,7 @@ find_path(OPENBLAS_INCLUDE cblas.h PATH_SUFFIXES openblas-openmp openblas REQUIR
 
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64" AND NOT SLDNET_SYSTEM_ONEDNN)
   execute_process(
-    COMMAND "${Python_EXECUTABLE}" -c [[
+    COMMAND "${SLDNET_WHEELS_PYTHON}" -c [[
 import importlib.metadata, os
 files = importlib.metadata.files("onednn-devel-cpu-gomp")
 config = next(file for file in files if file.name == "dnnl-config.cmake")

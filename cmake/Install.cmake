@@ -11,9 +11,10 @@ else()
 endif()
 
 cmake_path(GET OPENBLAS_LIBRARY PARENT_PATH openblas)
-set_target_properties(caffe PROPERTIES INSTALL_RPATH "$ORIGIN;${openblas}")
-set_target_properties(caffe_tool PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${openblas}")
-set_target_properties(_caffe PROPERTIES INSTALL_RPATH "$ORIGIN/../../..;${openblas}")
+set(elsewhere "${openblas}" ${CUDA_LIBRARY_FOLDERS})
+set_target_properties(caffe PROPERTIES INSTALL_RPATH "$ORIGIN;${elsewhere}")
+set_target_properties(caffe_tool PROPERTIES INSTALL_RPATH "$ORIGIN/../lib;${elsewhere}")
+set_target_properties(_caffe PROPERTIES INSTALL_RPATH "$ORIGIN/../../..;${elsewhere}")
 
 install(TARGETS caffe caffe_tool RUNTIME DESTINATION "${bin}" LIBRARY DESTINATION "${lib}")
 install(TARGETS _caffe LIBRARY DESTINATION "${site_packages}/caffe")

@@ -39,6 +39,13 @@ class DeformableConvolutionLayer : public caffe::BaseConvolutionLayer<float> {
                     const Blobs& bottom) override {
     block_->Backward(top, propagate_down, bottom);
   }
+  void Forward_gpu(const Blobs& bottom, const Blobs& top) override {
+    block_->Forward(bottom, top);
+  }
+  void Backward_gpu(const Blobs& top, const std::vector<bool>& propagate_down,
+                    const Blobs& bottom) override {
+    block_->Backward(top, propagate_down, bottom);
+  }
   bool reverse_dimensions() override { return false; }
   // Only the base class's Reshape calls this.
   void compute_output_shape() override {}

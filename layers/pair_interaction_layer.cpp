@@ -28,11 +28,9 @@ void PairInteractionLayer::Reshape(const Blobs& bottom, const Blobs& top) {
 }
 
 void PairInteractionLayer::Forward_cpu(const Blobs& bottom, const Blobs& top) {
-  const bool blend = layer_param_.pair_interaction_param().mode() ==
-                     caffe::PairInteractionParameter::BLEND;
   const float* alpha = bottom[2]->cpu_data();
   weights_[0] = weights_[1] = {alpha, alpha + bottom[2]->count()};
-  for (float& weight : weights_[0]) weight = blend ? 1 - weight : 1;
+  for (float& weight : weights_[0]) weight = blends() ? 1 - weight : 1;
   const float *of_a = weights_[0].data(), *of_b = weights_[1].data();
   Data(top[0]).Store(CombineBySample(
       Data(bottom[0]).Load(), Data(bottom[1]).Load(),

@@ -26,8 +26,14 @@ class PairInteractionLayer : public TensorLayer {
   void Forward_cpu(const Blobs& bottom, const Blobs& top) override;
   void Backward_cpu(const Blobs& top, const std::vector<bool>& propagate_down,
                     const Blobs& bottom) override;
+  SLDNET_GPU_PASSES;
 
  private:
+  bool blends() const {
+    return layer_param_.pair_interaction_param().mode() ==
+           caffe::PairInteractionParameter::BLEND;
+  }
+
   // Each sample's weight of a, and of b.
   std::vector<float> weights_[2];
 };

@@ -1,5 +1,5 @@
 // The sampling arithmetic of convolution, deformable convolution and resizing.
-// It uses nothing that a CUDA kernel could not.
+// The CPU and the CUDA kernels share it.
 #ifndef SLDNET_SAMPLING_HPP_
 #define SLDNET_SAMPLING_HPP_
 
@@ -82,6 +82,31 @@ struct LinearSample {
   SLDNET_ANY_DEVICE int nearest() const { return fraction < 0.5f ? low : high; }
   SLDNET_ANY_DEVICE float Weight(int input) const {
     return input == low ? 1 - fraction : input == high ? fraction : 0;
+  }
+};
+
+// Where one output row or column of a bicubic resize reads. The kernel is Keys'
+// with a = -0.75, as in PyTorch and OpenCV, and the border continues outside.
+struct CubicSample {
+  int input[4];
+  float weight[4];
+
+  SLDNET_ANY_DEVICE CubicSample(int output, int output_size, int input_size) {
+    constexpr float a = -0.75f;
+    const double position = (output + 0.5) * input_size / output_size - 0.5;
+    for (int i = 0, at = static_cast<int>(floor(position)) - 1; i < 4;
+         ++i, ++at) {
+      const float d = fabs(position - at);
+      input[i] = at < 0 ? 0 : at < input_size ? at : input_size - 1;
+      weight[i] = d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1
+                         : a * (((d - 5) * d + 8) * d - 4);
+    }
+  }
+
+  SLDNET_ANY_DEVICE float Weight(int at) const {
+    float sum = 0;
+    for (int i = 0; i < 4; ++i) sum += input[i] == at ? weight[i] : 0;
+    return sum;
   }
 };
 

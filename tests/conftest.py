@@ -10,6 +10,18 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--gpu", type=int, metavar="N", help="run the nets on this GPU")
+
+
+def pytest_configure(config):
+    if (gpu := config.getoption("gpu")) is not None:
+        import caffe
+
+        caffe.set_device(gpu)
+        caffe.set_mode_gpu()
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("SLDNET_DATA")

@@ -57,9 +57,11 @@ def wait_for(iteration, job):
         time.sleep(0.01)
 
 
-def test_two_ranks_match_one_process_at_twice_the_batch():
+@pytest.mark.parametrize("loss", ["SoftmaxWithLoss", "BalancedLoss"])
+def test_two_ranks_match_one_process_at_twice_the_batch(loss):
     # Each rank draws its own dropout. SGD, unlike Adam, shows a gradient's scale.
     net = NET.replace('top: "drop" }', 'top: "drop" dropout_param { dropout_ratio: 0 } }')
+    net = net.replace("SoftmaxWithLoss", loss)
     write_solver(type='"SGD"', max_iter=8, snapshot=0, base_lr=0.005)
     Path("net.prototxt").write_text(net)
     status, output = finish(launch(*BY_SOLVER, "--out", "two"))

@@ -9,9 +9,12 @@ from pathlib import Path
 import caffe
 import numpy as np
 import pytest
+from caffe.proto.caffe_pb2 import NetParameter
+from google.protobuf import text_format
 from small_datasets import random_mask, refusal, save, sldnet, write_folder
 from tiny_runs import SMALL, contents, results, tiny_project, weights_digest, write_solver
 
+from sldnet import commands
 from sldnet.caffemodel import Caffemodel
 from sldnet.dataset import Dataset
 from sldnet.evaluate import evaluate
@@ -19,10 +22,11 @@ from sldnet.files import locked
 from sldnet.model import Model
 from sldnet.nets import BACKBONES
 from sldnet.predict import Predictor
-from sldnet.train import loop
+from sldnet.train import from_dataset, loop
 from sldnet.train.history import History, read_rows
+from sldnet.train.identity import file_digest
 from sldnet.train.offsets import Sampling, SamplingProbe
-from sldnet.train.prior import start_from_prior
+from sldnet.train.prior import label_shares, start_from_prior
 from sldnet.train.recipe import Recipe
 
 project = pytest.fixture(tiny_project, name="project", autouse=True)
@@ -69,6 +73,35 @@ def test_the_recipe_resumes_exactly_after_both_folders_moved(monkeypatch, capsys
     changed = Dataset.open(dataset).split("train")[0].mask_path
     save(changed, random_mask(0, (48, 32)))
     assert f"masks/{changed.name} (train) has changed" in refusal(capsys, *command)
+
+
+def test_a_run_keeps_what_it_began_with_when_the_defaults_change(monkeypatch):
+    options = ("--size", "56x42", "--interaction")
+    former = ("--no-balanced", "--iterations", 3, "--validate-every", 2)
+    assert sldnet("train", "drawn", "--out", "alone", *options, *former) == 0
+    stop_at(1, monkeypatch, "train", "drawn", "--out", "stopped", *options, *former)
+    assert "balanced" not in Path("stopped/run.json").read_text()  # As 0.1.0 wrote it.
+
+    successor = Path("successor.caffemodel")
+    Model.load("alone/model.caffemodel").save(successor)
+    monkeypatch.setattr(from_dataset, "EARLIER_BUNDLED", (file_digest(from_dataset.BUNDLED),))
+    for module in (from_dataset, commands):
+        monkeypatch.setattr(module, "BUNDLED", successor)
+    assert sldnet("train", "drawn", "--out", "stopped", *options) == 0
+    assert results("stopped") == results("alone")
+
+
+def test_the_balanced_loss_weighs_rare_labels_more():
+    assert sldnet("train", "drawn", "--out", "run", *SMALL, "--iterations", 1, "--balanced") == 0
+    net = text_format.Parse(Path("run/train.prototxt").read_text(), NetParameter())
+    losses = [layer for layer in net.layer if layer.type.endswith("Loss")]
+    assert [(loss.type, loss.bottom[0], list(loss.loss_weight)) for loss in losses] == [
+        ("BalancedLoss", "score", []),
+        ("BalancedLoss", "score_small", [0.125]),
+    ]
+    masks = np.ravel([sample.load_mask() for sample in Dataset.open("drawn").split("train")])
+    expected = (np.bincount(masks, minlength=13) / masks.size + 1e-4) ** -0.3
+    np.testing.assert_allclose(losses[0].balanced_loss_param.label_weight, expected, atol=0.01)
 
 
 def test_one_photo_is_enough_and_the_last_model_is_kept(project):
@@ -222,7 +255,7 @@ def test_the_recipe_covers_every_backbone_and_grows_with_the_dataset(backbone):
 def test_the_classifier_starts_at_each_label_s_share():
     net = caffe.Net("net.prototxt", caffe.TRAIN)
     samples = Dataset.open("drawn").split("train")
-    start_from_prior(net, samples)
+    start_from_prior(net, label_shares(samples))
     counts = np.bincount(np.ravel([sample.load_mask() for sample in samples]), minlength=13)
     odds = np.exp(net.params["score"][1].data)
     np.testing.assert_allclose(odds / odds.sum(), counts / counts.sum(), atol=2e-3)

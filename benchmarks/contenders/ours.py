@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import caffe
@@ -14,11 +15,12 @@ from benchmarks.harness import Answer, Work
 from benchmarks.tasks import DeployTask, LayerTask, StepTask
 from sldnet.model import Model
 from sldnet.nets import to_text
-from sldnet.predict import Predictor
+from sldnet.predict import Predictor, prepare
 
 
-def layer(task: LayerTask, precision: str) -> Work:
-    """Copying the inputs in and reading the results out, in Caffe's layout, is part of the time."""
+def layer(task: LayerTask, precision: str, gpu: int | None = None) -> Work:
+    """On the CPU, copying the inputs in and reading the results out is part of the time."""
+    _use(gpu)
     arrays = task.arrays()
     graph = NetParameter(force_backward=task.backward, compute={"precision": precision.upper()})
     inputs = {name: arrays[name] for name in ("data", "offset")}
@@ -44,10 +46,11 @@ def layer(task: LayerTask, precision: str) -> Work:
         gradients = net.backward(conv=arrays["gradient"])
         return [output, gradients["data"], gradients["offset"], weight.diff]
 
-    return Work(run)
+    return Work(run, repeat=None if gpu is None else partial(_passes, net, task.backward))
 
 
-def step(task: StepTask, precision: str, engine: str = "DEFAULT") -> Work:
+def step(task: StepTask, precision: str, engine: str = "DEFAULT", gpu: int | None = None) -> Work:
+    _use(gpu)
     solver = caffe.get_solver(_solver(task, precision, engine))
 
     def run() -> Answer:
@@ -85,6 +88,33 @@ def caffe_train(task: StepTask, precision: str) -> Work:
 def deploy(task: DeployTask, precision: str) -> Work:
     predictor, photo = Predictor(Model.load(task.model), precision.upper()), np.load(task.photo)
     return Work(lambda: [predictor.mask(photo)])
+
+
+def graph(task: DeployTask, precision: str, gpu: int) -> Work:
+    """The deploy graph alone, from an input on the device to probabilities there."""
+    _use(gpu)
+    model = Model.load(task.model)
+    net, data = (
+        model.net("prob", precision.upper()),
+        prepare(np.load(task.photo), model.description),
+    )
+    return Work(lambda: [net.forward(data=data[None])["prob"]], repeat=partial(_passes, net, False))
+
+
+def _use(gpu: int | None) -> None:
+    if gpu is not None:
+        caffe.set_device(gpu)
+        caffe.set_mode_gpu()
+
+
+def _passes(net: caffe.Net, backward: bool) -> Answer:
+    """pycaffe's own `forward` and `backward` would fetch their results."""
+    net._forward(0, len(net.layers) - 1)
+    if backward:
+        net.clear_param_diffs()
+        net._backward(len(net.layers) - 1, 0)
+    caffe.synchronize()
+    return []
 
 
 def _solver(task: StepTask, precision: str, engine: str) -> SolverParameter:

@@ -2,6 +2,7 @@
 
 import itertools
 import pickle
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -17,40 +18,52 @@ from sldnet.nets.pruning import SCORE, keep_only
 from sldnet.predict import prepare
 
 
-def layer(task: LayerTask, precision: str, deformable: bool, channels_last: bool = False) -> Work:
+def layer(
+    task: LayerTask,
+    precision: str,
+    deformable: bool,
+    channels_last: bool = False,
+    device: str = "cpu",
+) -> Work:
+    _allow_tf32(precision)
     data, offset, weight, gradient = (
-        torch.from_numpy(values).contiguous(memory_format=_layout(channels_last))
+        torch.from_numpy(values).to(device).contiguous(memory_format=_layout(channels_last))
         for values in task.arrays().values()
     )
     leaves = [data, offset, weight] if deformable else [data, weight]
     for leaf in leaves:
         leaf.requires_grad_(task.backward)
 
-    def run() -> Answer:
+    def compute() -> list[torch.Tensor]:
         if deformable:
             output = deform_conv2d(data, offset, weight, padding=1)
         else:
             output = F.conv2d(data, weight, padding=1)
-        results = [
+        return [
             output,
             *(torch.autograd.grad(output, leaves, gradient) if task.backward else []),
         ]
-        return [result.detach().numpy() for result in results]
 
-    return Work(run)
+    return _work(compute, device)
 
 
-def step(task: StepTask, precision: str, channels_last: bool) -> Work:
+def step(task: StepTask, precision: str, channels_last: bool, device: str = "cpu") -> Work:
     """Its batches are ready in memory, so it pays nothing for data."""
+    _allow_tf32(precision)
     file = Caffemodel(task.weights)
-    net = TorchNet(task.net(), file.weights, training=True, memory_format=_layout(channels_last))
+    net = TorchNet(
+        task.net(), file.weights, training=True, memory_format=_layout(channels_last), device=device
+    )
     file.release()
     optimizer = net.adam(task.solver())
-    batches = itertools.cycle(pickle.loads(task.batches.read_bytes()))
+    batches = itertools.cycle(
+        {name: torch.from_numpy(top).to(device) for name, top in batch.items()}
+        for batch in pickle.loads(task.batches.read_bytes())
+    )
 
     def run() -> Answer:
-        with _autocast(precision):
-            loss = net.loss(**{name: torch.from_numpy(top) for name, top in next(batches).items()})
+        with _autocast(precision, device):
+            loss = net.loss(**next(batches))
         torch.autograd.backward(loss)
         optimizer.step()
         optimizer.zero_grad()
@@ -77,9 +90,43 @@ def deploy(task: DeployTask, precision: str, channels_last: bool) -> Work:
     return Work(run)
 
 
+def graph(task: DeployTask, precision: str, channels_last: bool, device: str) -> Work:
+    _allow_tf32(precision)
+    model, layout = Model.load(task.model), _layout(channels_last)
+    net = TorchNet(model.graph, model.weights, training=False, memory_format=layout, device=device)
+    data = torch.from_numpy(prepare(np.load(task.photo), model.description))[None].to(device)
+    if precision == "bf16":
+        net.round_to_bf16()
+
+    @torch.inference_mode()
+    def compute() -> list[torch.Tensor]:
+        with _autocast(precision, device):
+            return [net(data=data)["prob"].float()]
+
+    return _work(compute, device)
+
+
+def _work(compute: Callable[[], list[torch.Tensor]], device: str) -> Work:
+    def run() -> Answer:
+        return [result.detach().cpu().numpy() for result in compute()]
+
+    def on_device() -> Answer:
+        compute()
+        torch.cuda.synchronize(device)
+        return []
+
+    return Work(run, repeat=None if device == "cpu" else on_device)
+
+
+def _allow_tf32(precision: str) -> None:
+    """These settings matter on a GPU alone."""
+    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = precision != "fp32"
+
+
 def _layout(channels_last: bool) -> torch.memory_format:
     return torch.channels_last if channels_last else torch.contiguous_format
 
 
-def _autocast(precision: str) -> torch.autocast:
-    return torch.autocast("cpu", torch.bfloat16, enabled=precision == "bf16")
+def _autocast(precision: str, device: str = "cpu") -> torch.autocast:
+    return torch.autocast(torch.device(device).type, torch.bfloat16, enabled=precision == "bf16")

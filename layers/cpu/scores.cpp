@@ -99,11 +99,66 @@ class Strip {
   int upper_row_ = -1, lower_row_ = -1;
 };
 
+// For the gradient, summed down to the small rows but still at the full width.
+Tensor WideGradient(const EnlargedScores& scores) {
+  const Shape& small = scores.small.shape();
+  return {small.WithSize(small.h, scores.width), Type::kFp32};
+}
+
+// Fills one strip of that, from the enlarged rows' gradients, top to bottom.
+class StripGradient {
+ public:
+  StripGradient(const Strip& strip, const Tensor& wide, Index labels)
+      : strip_(strip), wide_(wide), upper_(labels), lower_(labels) {}
+
+  void Add(Index y, const Run& run, const Lanes& counts) {
+    const LinearSample row = strip_.RowSample(y);
+    FinishRowsAbove(row.low);
+    const float down = row.fraction;
+    for (std::size_t c = 0; c < run.size(); ++c) {
+      float *up = upper_[c].data(), *low = lower_[c].data();
+      const float* errors = run[c].data();
+#pragma omp simd
+      for (int i = 0; i < kLanes; ++i) {
+        up[i] += errors[i] * counts[i] * (1 - down);
+        low[i] += errors[i] * counts[i] * down;
+      }
+    }
+  }
+
+  void Finish() { FinishRowsAbove(wide_.shape().h); }
+
+ private:
+  void FinishRowsAbove(Index row) {
+    const Shape& wide = wide_.shape();
+    for (; finished_ < row; ++finished_) {
+      float* out =
+          wide_.data<float>() +
+          ((strip_.image * wide.h + finished_) * wide.w + strip_.left) * wide.c;
+      for (int i = 0; i < strip_.width; ++i) {
+        for (const Lanes& sums : upper_) *out++ = sums[i];
+      }
+      upper_.swap(lower_);
+      std::fill(lower_.begin(), lower_.end(), Lanes{});
+    }
+  }
+
+  const Strip& strip_;
+  const Tensor& wide_;
+  // The sums so far for small row `finished_` and the one below it.
+  Run upper_, lower_;
+  Index finished_ = 0;
+};
+
+Index StripCount(const EnlargedScores& scores) {
+  return scores.small.shape().n * Strip::PerImage(scores);
+}
+
 template <typename Visit>
 void ForEachStrip(const EnlargedScores& scores, Visit visit) {
   const Shape& small = scores.small.shape();
-  ParallelFor(small.n * Strip::PerImage(scores),
-              scores.height * small.c * kLanes, [&](Index begin, Index end) {
+  ParallelFor(StripCount(scores), scores.height * small.c * kLanes,
+              [&](Index begin, Index end) {
                 for (Index index = begin; index < end; ++index) {
                   Strip strip(scores, index);
                   visit(strip, index);
@@ -171,31 +226,11 @@ void Probabilities(const EnlargedScores& scores, float* probabilities) {
 
 double CrossEntropy(const EnlargedScores& scores, const float* labels,
                     float ignored, Tensor* gradient) {
-  const Shape small = scores.small.shape();
-  // The gradient, summed down to the small rows but still at the full width.
-  const Tensor wide =
-      gradient ? Tensor(small.WithSize(small.h, scores.width), Type::kFp32)
-               : Tensor();
-  std::vector<double> losses(small.n * Strip::PerImage(scores));
+  const Tensor wide = gradient ? WideGradient(scores) : Tensor();
+  std::vector<double> losses(StripCount(scores));
 
   ForEachStrip(scores, [&](Strip& strip, Index index) {
-    // The sums so far for small row `finished` and the one below it.
-    Run upper(small.c), lower(small.c);
-    Index finished = 0;
-    const auto finish_rows_above = [&](Index row) {
-      for (; finished < row; ++finished) {
-        float* out =
-            wide.data<float>() +
-            ((strip.image * small.h + finished) * scores.width + strip.left) *
-                small.c;
-        for (int i = 0; i < strip.width; ++i) {
-          for (const Lanes& sums : upper) *out++ = sums[i];
-        }
-        upper.swap(lower);
-        std::fill(lower.begin(), lower.end(), Lanes{});
-      }
-    };
-
+    StripGradient sums(strip, wide, scores.small.shape().c);
     double loss = 0;
     for (Index y = 0; y < scores.height; ++y) {
       Run& run = strip.Row(y);
@@ -215,27 +250,103 @@ double CrossEntropy(const EnlargedScores& scores, const float* labels,
         run[int(truth[i])][i] -= 1;
       }
       loss += std::log(product);
-      if (!gradient) continue;
-
-      const LinearSample row = strip.RowSample(y);
-      finish_rows_above(row.low);
-      const float down = row.fraction;
-      for (Index c = 0; c < small.c; ++c) {
-        float *up = upper[c].data(), *low = lower[c].data();
-        const float* errors = run[c].data();
-#pragma omp simd
-        for (int i = 0; i < kLanes; ++i) {
-          up[i] += errors[i] * counts[i] * (1 - down);
-          low[i] += errors[i] * counts[i] * down;
-        }
-      }
+      if (gradient) sums.Add(y, run, counts);
     }
-    if (gradient) finish_rows_above(small.h);
+    if (gradient) sums.Finish();
     losses[index] = loss;
   });
 
-  if (gradient) *gradient = ResizeGradient(wide, small, scores.align_corners);
+  if (gradient) {
+    *gradient =
+        ResizeGradient(wide, scores.small.shape(), scores.align_corners);
+  }
   return std::accumulate(losses.begin(), losses.end(), 0.);
+}
+
+std::vector<LabelSums> SumByLabel(const EnlargedScores& scores,
+                                  const float* labels, float ignored) {
+  const Shape small = scores.small.shape();
+  std::vector<LabelSums> of_strips(StripCount(scores) * small.c);
+
+  ForEachStrip(scores, [&](Strip& strip, Index index) {
+    LabelSums* sums = &of_strips[index * small.c];
+    Run predicted(small.c);
+    for (Index y = 0; y < scores.height; ++y) {
+      Run& run = strip.Row(y);
+      const float* truth = labels + strip.Start(y);
+      Lanes counts{}, chosen, peak, sum;
+      for (int i = 0; i < strip.width; ++i) {
+        counts[i] = truth[i] != ignored;
+        if (counts[i]) chosen[i] = run[int(truth[i])][i];
+      }
+      Softmax(&run, &peak, &sum);
+      for (int i = 0; i < strip.width; ++i) {
+        if (!counts[i]) continue;
+        LabelSums& own = sums[int(truth[i])];
+        own.pixels += 1;
+        own.surprise += peak[i] - chosen[i] + std::log(sum[i]);
+        own.overlap += run[int(truth[i])][i];
+      }
+      for (Index c = 0; c < small.c; ++c) {
+        float* total = predicted[c].data();
+        const float* probabilities = run[c].data();
+#pragma omp simd
+        for (int i = 0; i < kLanes; ++i) {
+          total[i] += probabilities[i] * counts[i];
+        }
+      }
+    }
+    for (Index c = 0; c < small.c; ++c) {
+      sums[c].predicted =
+          std::accumulate(predicted[c].begin(), predicted[c].end(), 0.f);
+    }
+  });
+
+  std::vector<LabelSums> totals(small.n * small.c);
+  for (Index i = 0; i < of_strips.size(); ++i) {
+    const Index image = i / small.c / Strip::PerImage(scores);
+    totals[image * small.c + i % small.c] += of_strips[i];
+  }
+  return totals;
+}
+
+Tensor SumByLabelGradient(const EnlargedScores& scores, const float* labels,
+                          float ignored, const std::vector<LabelSums>& slopes) {
+  const Shape small = scores.small.shape();
+  const Tensor wide = WideGradient(scores);
+
+  ForEachStrip(scores, [&](Strip& strip, Index) {
+    const LabelSums* slope = &slopes[strip.image * small.c];
+    StripGradient sums(strip, wide, small.c);
+    for (Index y = 0; y < scores.height; ++y) {
+      Run& run = strip.Row(y);
+      const float* truth = labels + strip.Start(y);
+      Lanes counts{}, pull{}, mean{}, peak, sum;
+      Softmax(&run, &peak, &sum);
+      for (int i = 0; i < strip.width; ++i) {
+        counts[i] = truth[i] != ignored;
+        if (!counts[i]) continue;
+        const int label = truth[i];
+        mean[i] = pull[i] = slope[label].Pull(run[label][i]);
+      }
+      for (Index c = 0; c < small.c; ++c) {
+        const float push = slope[c].predicted, *probabilities = run[c].data();
+#pragma omp simd
+        for (int i = 0; i < kLanes; ++i) mean[i] += probabilities[i] * push;
+      }
+      for (Index c = 0; c < small.c; ++c) {
+        float push = slope[c].predicted, *values = run[c].data();
+#pragma omp simd
+        for (int i = 0; i < kLanes; ++i) values[i] *= push - mean[i];
+      }
+      for (int i = 0; i < strip.width; ++i) {
+        if (counts[i]) run[int(truth[i])][i] += pull[i];
+      }
+      sums.Add(y, run, counts);
+    }
+    sums.Finish();
+  });
+  return ResizeGradient(wide, small, scores.align_corners);
 }
 
 }  // namespace sldnet

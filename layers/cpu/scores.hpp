@@ -4,7 +4,10 @@
 #ifndef SLDNET_CPU_SCORES_HPP_
 #define SLDNET_CPU_SCORES_HPP_
 
+#include <vector>
+
 #include "cpu/tensor.hpp"
+#include "label_sums.hpp"
 
 namespace sldnet {
 
@@ -24,6 +27,13 @@ void Probabilities(const EnlargedScores& scores, float* probabilities);
 // sum's gradient for the small scores.
 double CrossEntropy(const EnlargedScores& scores, const float* labels,
                     float ignored, Tensor* gradient);
+
+// For each image and label, under the same rule for labels.
+std::vector<LabelSums> SumByLabel(const EnlargedScores& scores,
+                                  const float* labels, float ignored);
+// The small scores' gradient, given a loss's slope for each of those sums.
+Tensor SumByLabelGradient(const EnlargedScores& scores, const float* labels,
+                          float ignored, const std::vector<LabelSums>& slopes);
 
 }  // namespace sldnet
 

@@ -12,6 +12,7 @@
 
 #include "cpu/convolution_kernel.hpp"
 #include "fast/channel_affine.hpp"
+#include "gpu/convolution.hpp"
 
 namespace sldnet {
 
@@ -40,9 +41,11 @@ class ConvolutionBlock : public StandIn {
   void Forward_cpu(const Blobs& bottom, const Blobs& top) override;
   void Backward_cpu(const Blobs& top, const std::vector<bool>& propagate_down,
                     const Blobs& bottom) override;
+  SLDNET_GPU_PASSES;
 
  private:
   void CheckOffsets(const Blob& offsets, const Shape& output) const;
+  gpu::ConvolutionInputs PrepareGpu(const Blobs& bottom);
   void FoldIfChanged();
   Filter FoldedFilter() const;
   void AddParameterGradients(const float* folded_gradient,
@@ -52,6 +55,7 @@ class ConvolutionBlock : public StandIn {
   Geometry geometry_;
   bool deformable_;
   std::unique_ptr<ConvolutionKernel> kernel_;
+  std::unique_ptr<gpu::Convolution> gpu_kernel_;
   ChannelAffine affine_;
   // What the parameters gave when their memories had these versions.
   std::vector<std::uint64_t> versions_;

@@ -1,7 +1,5 @@
 #include "fast/score_layers.hpp"
 
-#include <cmath>
-
 namespace sldnet {
 namespace {
 
@@ -56,36 +54,27 @@ void FastArgMax::Forward_cpu(const Blobs& bottom, const Blobs& top) {
   BestLabels(scores, Data(top[0]).Overwrite());
 }
 
-Index FastSoftmaxLoss::CountValid(const Blob& labels, const Shape& shape,
-                                  float ignored) const {
+float FastSoftmaxLoss::CheckLabels(const Blobs& bottom) {
+  const auto& param = stock_->layer_param().loss_param();
+  const Blob& labels = *bottom.back();
+  const Shape shape = EnlargedShape(bottom);
   const bool transposed = labels.num_axes() > 2 && shape.h != shape.w &&
                           std::min(shape.h, shape.w) > 1 &&
                           labels.shape(-2) == shape.w &&
                           labels.shape(-1) == shape.h;
   Expect(!transposed, "has scores of ", shape.h, " x ", shape.w,
          " but labels of ", shape.w, " x ", shape.h, ".");
-  Index valid = 0;
-  const float* first = labels.cpu_data();
-  for (const float* label = first; label < first + labels.count(); ++label) {
-    if (*label == ignored) continue;
-    ++valid;
-    if (*label >= 0 && *label < shape.c) continue;
-    Expect(false, "got the label ", *label, ", but scores only labels 0 to ",
-           shape.c - 1, ".");
-  }
-  return valid;
+  const float ignored = IgnoredLabel(param);
+  normaliser_ =
+      Normaliser(param, shape, CountLabelled(labels, shape.c, ignored));
+  return ignored;
 }
 
 void FastSoftmaxLoss::Forward_cpu(const Blobs& bottom, const Blobs& top) {
-  const auto& param = stock_->layer_param().loss_param();
-  // NaN equals no label.
-  const float ignored = param.has_ignore_label() ? param.ignore_label() : NAN;
-  const Blob& labels = *bottom.back();
-  const Shape shape = EnlargedShape(bottom);
-  normaliser_ = Normaliser(param, shape, CountValid(labels, shape, ignored));
+  const float ignored = CheckLabels(bottom);
   Tensor gradient;
   const double sum =
-      CrossEntropy(Scores(bottom), labels.cpu_data(), ignored,
+      CrossEntropy(Scores(bottom), bottom.back()->cpu_data(), ignored,
                    settings_.needs_backward ? &gradient : nullptr);
   top[0]->mutable_cpu_data()[0] = sum / normaliser_;
   Save({gradient});

@@ -55,9 +55,11 @@ class FastSoftmaxLoss : public ScoreLayer {
   void Forward_cpu(const Blobs& bottom, const Blobs& top) override;
   void Backward_cpu(const Blobs& top, const std::vector<bool>& propagate_down,
                     const Blobs& bottom) override;
+  SLDNET_GPU_PASSES;
 
  private:
-  Index CountValid(const Blob& labels, const Shape& shape, float ignored) const;
+  // Also sets the normaliser. Returns the label to ignore.
+  float CheckLabels(const Blobs& bottom);
 
   float normaliser_ = 1;
 };

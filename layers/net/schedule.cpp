@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "fast/convolution_block.hpp"
 #include "fast/score_layers.hpp"
 #include "net/step.hpp"
 
@@ -11,9 +12,11 @@ namespace {
 
 using caffe::ComputeParameter;
 
+bool OnGpu() { return caffe::Caffe::mode() == caffe::Caffe::GPU; }
+
 Type PrecisionOf(const ComputeParameter& compute) {
   if (compute.precision() == ComputeParameter::BF16) {
-    Require(ActiveIsa() == Isa::kAvx512,
+    Require(OnGpu() || ActiveIsa() == Isa::kAvx512,
             "The net says 'precision: BF16', which needs a CPU with AVX-512. "
             "Use AUTO or FP32.");
     return Type::kBf16;
@@ -21,6 +24,23 @@ Type PrecisionOf(const ComputeParameter& compute) {
   return compute.precision() == ComputeParameter::AUTO && HasNativeBf16()
              ? Type::kBf16
              : Type::kFp32;
+}
+
+gpu::Math GpuMathOf(const ComputeParameter& compute) {
+  if (compute.precision() == ComputeParameter::FP32) return gpu::Math::kFp32;
+  return compute.precision() == ComputeParameter::BF16 ? gpu::Math::kBf16
+                                                       : gpu::Math::kTf32;
+}
+
+// Stock layers have their own GPU passes. Two kinds of stand-in improve on
+// them.
+Step GpuStep(const Net& net, Step single) {
+  if (!dynamic_cast<ConvolutionBlock*>(single.layer) &&
+      !dynamic_cast<FastSoftmaxLoss*>(single.layer)) {
+    single.layer = net.layers()[single.last].get();
+    single.owned.reset();
+  }
+  return single;
 }
 
 bool Holds(const Blobs& blobs, const Blob* blob) {
@@ -32,14 +52,15 @@ bool IsEmpty(const Step& step) {
   return step.owned && step.bottom[0]->count() == 0;
 }
 
-class CpuSchedule : public Schedule {
+class StepSchedule : public Schedule {
  public:
-  CpuSchedule(const Net& net, const ComputeParameter& compute)
+  StepSchedule(const Net& net, const ComputeParameter& compute)
       : net_(net), reuse_memory_(compute.reuse_memory()) {
     const int layers = net.layers().size();
     const bool fast = compute.engine() == ComputeParameter::DEFAULT;
     for (int i = 0; i < layers; ++i) {
       singles_.push_back(SingleStep(net, i, fast));
+      on_gpu_.push_back(GpuStep(net, singles_.back()));
     }
     while (int(whole_.size()) < layers) {
       const int first = whole_.size();
@@ -51,13 +72,13 @@ class CpuSchedule : public Schedule {
     for (std::size_t i = 0; i < net.blobs().size(); ++i) {
       names_[net.blobs()[i].get()] = net.blob_names()[i];
     }
-    Configure(PrecisionOf(compute));
+    Configure(PrecisionOf(compute), GpuMathOf(compute));
     if (reuse_memory_) PlanRecycling();
   }
 
   void Reshape() override {
     for (std::size_t i = 0; i < whole_.size(); ++i) {
-      const Step& step = whole_[i];
+      const Step& step = Steps(true)[i];
       if (IsEmpty(step)) {
         net_.layers()[i]->Reshape(singles_[i].bottom, singles_[i].top);
       } else if (int(i) == step.last) {
@@ -68,7 +89,8 @@ class CpuSchedule : public Schedule {
   }
 
   float Forward(int layer, bool whole) override {
-    const Step& step = (whole ? whole_ : singles_)[layer];
+    whole = whole && !OnGpu();
+    const Step& step = Steps(whole)[layer];
     ran_whole_[layer] = whole;
     if (IsEmpty(step)) {
       return net_.layers()[layer]->Forward(singles_[layer].bottom,
@@ -90,7 +112,7 @@ class CpuSchedule : public Schedule {
   }
 
   void Backward(int layer, int start, int end) override {
-    const Step& step = (ran_whole_[layer] ? whole_ : singles_)[layer];
+    const Step& step = Steps(ran_whole_[layer])[layer];
     if (IsEmpty(step)) {
       const Step& single = singles_[layer];
       return net_.layers()[layer]->Backward(single.top, single.propagate_down,
@@ -111,6 +133,10 @@ class CpuSchedule : public Schedule {
   }
 
  private:
+  const std::vector<Step>& Steps(bool whole) const {
+    return OnGpu() ? on_gpu_ : whole ? whole_ : singles_;
+  }
+
   // Gives the blobs inside a fused step their shapes, and checks them.
   void ReshapeMembers(const Step& step) const {
     // Scores at a large photo's size would be more than a blob can describe.
@@ -140,14 +166,15 @@ class CpuSchedule : public Schedule {
     return exact;
   }
 
-  void Configure(Type precision) {
+  void Configure(Type precision, gpu::Math gpu_math) {
     const std::set<const Blob*> exact = BlobsInFp32();
     for (const auto* steps : {&singles_, &whole_}) {
       for (const Step& step : *steps) {
         if (!step.fast()) continue;
-        step.fast()->Configure(
-            {precision, exact.count(step.top[0]) ? Type::kFp32 : precision,
-             net_.layer_need_backward()[step.last], reuse_memory_});
+        const bool exact_top = exact.count(step.top[0]);
+        step.fast()->Configure({precision, exact_top ? Type::kFp32 : precision,
+                                net_.layer_need_backward()[step.last],
+                                reuse_memory_, gpu_math, exact_top});
       }
     }
   }
@@ -183,8 +210,9 @@ class CpuSchedule : public Schedule {
 
   const Net& net_;
   const bool reuse_memory_;
-  // For each layer, the step that runs it by itself, and in a whole pass.
-  std::vector<Step> singles_, whole_;
+  // For each layer, the step that runs it by itself, in a whole pass, and on a
+  // GPU.
+  std::vector<Step> singles_, whole_, on_gpu_;
   std::map<int, bool> ran_whole_;
   std::map<const Blob*, std::string> names_;
   // Blobs that are never recycled, and those whose last use is at each layer.
@@ -196,7 +224,7 @@ class CpuSchedule : public Schedule {
 
 std::shared_ptr<Schedule> Schedule::For(const Net& net,
                                         const ComputeParameter& compute) {
-  return std::make_shared<CpuSchedule>(net, compute);
+  return std::make_shared<StepSchedule>(net, compute);
 }
 
 }  // namespace sldnet

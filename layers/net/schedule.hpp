@@ -1,4 +1,4 @@
-// How a net runs on the CPU. Caffe's Net still walks its layers, and asks the
+// How a net runs. Caffe's Net still walks its layers, and asks the
 // schedule to do each one's part: a fused step runs at its last layer.
 #ifndef SLDNET_NET_SCHEDULE_HPP_
 #define SLDNET_NET_SCHEDULE_HPP_

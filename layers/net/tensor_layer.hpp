@@ -1,13 +1,16 @@
-// The base of every layer whose CPU passes work on tensors.
+// The base of every layer whose CPU passes work on tensors. GPU passes work on
+// Caffe's own arrays.
 #ifndef SLDNET_NET_TENSOR_LAYER_HPP_
 #define SLDNET_NET_TENSOR_LAYER_HPP_
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 #include <vector>
 
 #include "caffe/layer.hpp"
 #include "error.hpp"
+#include "gpu/passes.hpp"
 #include "net/blob_tensor.hpp"
 
 namespace sldnet {
@@ -22,7 +25,15 @@ struct Settings {
   bool needs_backward = true;
   // Whether one backward pass may free what the forward pass kept for it.
   bool reuse_memory = false;
+  gpu::Math gpu_math = gpu::Math::kFp32;
+  // Whether the first top is one that bf16 must not round.
+  bool exact_output = true;
 };
+
+// NaN equals no label.
+inline float IgnoredLabel(const caffe::LossParameter& param) {
+  return param.has_ignore_label() ? param.ignore_label() : NAN;
+}
 
 class TensorLayer : public Layer {
  public:
@@ -61,6 +72,21 @@ class TensorLayer : public Layer {
     Expect(std::find_first_of(top.begin(), top.end(), bottom.begin(),
                               bottom.end()) == top.end(),
            "cannot run in place.");
+  }
+
+  // Refuses labels out of range, and counts those that are not ignored.
+  Index CountLabelled(const Blob& labels, Index label_count,
+                      float ignored) const {
+    Index valid = 0;
+    const float* first = labels.cpu_data();
+    for (const float* label = first; label < first + labels.count(); ++label) {
+      if (*label == ignored) continue;
+      ++valid;
+      if (*label >= 0 && *label < label_count) continue;
+      Expect(false, "got the label ", *label, ", but scores only labels 0 to ",
+             label_count - 1, ".");
+    }
+    return valid;
   }
 
   // Makes blob `index`, full of `value`, unless the layer came with it.

@@ -2,47 +2,27 @@
 
 #include <atomic>
 #include <cmath>
-#include <limits>
 
-#include "cpu/parallel.hpp"
+#include "solver/adam_rule.hpp"
 
 namespace sldnet {
 namespace {
 
-template <typename Dtype>
-struct Coefficients {
-  Dtype gradient_scale, l2_decay, beta1, beta2, epsilon, step, decoupled_decay;
-};
-
-// What a dead unit leaves decays into subnormals, which slow many CPUs a
-// hundredfold.
-template <typename Dtype>
-Dtype Flushed(Dtype value) {
-  return std::abs(value) < std::numeric_limits<Dtype>::min() ? 0 : value;
-}
-
 // Returns whether every weight is still finite.
 template <typename Dtype>
-bool Update(Coefficients<Dtype> c, Index count, const Dtype* gradients,
-            Dtype* means, Dtype* squares, Dtype* weights) {
+bool Apply(const std::vector<AdamRule<Dtype>>& rules) {
+#ifndef CPU_ONLY
+  if (caffe::Caffe::mode() == caffe::Caffe::GPU) return ApplyOnGpu(rules);
+#endif
   std::atomic<bool> finite = true;
-  ParallelFor(count, 1, [=, &finite](Index begin, Index end) {
-    int spoiled = 0;
+  for (const AdamRule<Dtype>& rule : rules) {
+    ParallelFor(rule.count, 1, [rule, &finite](Index begin, Index end) {
+      int spoiled = 0;
 #pragma omp simd reduction(| : spoiled)
-
-    for (Index i = begin; i < end; ++i) {
-      const Dtype w = weights[i];
-      const Dtype g = c.gradient_scale * gradients[i] + c.l2_decay * w;
-      const Dtype m = Flushed(c.beta1 * means[i] + (1 - c.beta1) * g);
-      const Dtype v = Flushed(c.beta2 * squares[i] + (1 - c.beta2) * g * g);
-      means[i] = m;
-      squares[i] = v;
-      weights[i] = Flushed(w - c.decoupled_decay * w -
-                           c.step * m / (std::sqrt(v) + c.epsilon));
-      spoiled |= !(std::abs(weights[i]) <= std::numeric_limits<Dtype>::max());
-    }
-    if (spoiled) finite = false;
-  });
+      for (Index i = begin; i < end; ++i) spoiled |= !rule.Apply(i);
+      if (spoiled) finite = false;
+    });
+  }
   return finite;
 }
 
@@ -55,11 +35,13 @@ bool FusedAdam(
     const std::vector<boost::shared_ptr<caffe::Blob<Dtype>>>& history,
     Snapshots* snapshots) {
   const bool decoupled = settings.regularization_type() == "decoupled";
-  if (caffe::Caffe::mode() != caffe::Caffe::CPU ||
-      !(decoupled || settings.regularization_type() == "L2")) {
-    return false;
-  }
-  Coefficients<Dtype> c;
+  if (!decoupled && settings.regularization_type() != "L2") return false;
+  const bool on_gpu = caffe::Caffe::mode() == caffe::Caffe::GPU;
+  const auto values = [on_gpu](caffe::Blob<Dtype>& blob) {
+    return on_gpu ? blob.mutable_gpu_data() : blob.mutable_cpu_data();
+  };
+  std::vector<AdamRule<Dtype>> rules;
+  AdamRule<Dtype> c;
   c.gradient_scale = Dtype(1) / settings.iter_size();
   c.beta1 = settings.momentum();
   c.beta2 = settings.momentum2();
@@ -74,13 +56,15 @@ bool FusedAdam(
     c.step = local_rate * correction;
     c.l2_decay = decoupled ? 0 : decay;
     c.decoupled_decay = decoupled ? local_rate * decay : 0;
-    const bool finite = Update(c, params[i]->count(), params[i]->cpu_diff(),
-                               history[i]->mutable_cpu_data(),
-                               history[i + params.size()]->mutable_cpu_data(),
-                               params[i]->mutable_cpu_data());
-    // A fused ReLU turns NaN into zero, so the loss alone may not show it.
-    if (!finite) snapshots->Diverged(iteration, "a weight");
+    c.count = params[i]->count();
+    c.gradients = on_gpu ? params[i]->gpu_diff() : params[i]->cpu_diff();
+    c.means = values(*history[i]);
+    c.squares = values(*history[i + params.size()]);
+    c.weights = values(*params[i]);
+    rules.push_back(c);
   }
+  // A fused ReLU turns NaN into zero, so the loss alone may not show it.
+  if (!Apply(rules)) snapshots->Diverged(iteration, "a weight");
   return true;
 }
 

@@ -12,7 +12,7 @@ namespace sldnet {
 // pass over memory where stock Caffe makes ten. Frozen parameters and their
 // history are not touched, and each diff keeps its gradient.
 //
-// Returns false, having done nothing, on a GPU or for L1 decay.
+// Returns false, having done nothing, for L1 decay.
 template <typename Dtype>
 bool FusedAdam(
     const caffe::SolverParameter& settings, int iteration, Dtype rate,

@@ -21,6 +21,7 @@ class GELULayer : public TensorLayer {
   void Forward_cpu(const Blobs& bottom, const Blobs& top) override;
   void Backward_cpu(const Blobs& top, const std::vector<bool>& propagate_down,
                     const Blobs& bottom) override;
+  SLDNET_GPU_PASSES;
 };
 
 }  // namespace sldnet

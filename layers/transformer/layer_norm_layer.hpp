@@ -24,6 +24,7 @@ class LayerNormLayer : public TensorLayer {
   void Forward_cpu(const Blobs& bottom, const Blobs& top) override;
   void Backward_cpu(const Blobs& top, const std::vector<bool>& propagate_down,
                     const Blobs& bottom) override;
+  SLDNET_GPU_PASSES;
 };
 
 }  // namespace sldnet

@@ -25,6 +25,7 @@ class TokenMapLayer : public TensorLayer {
   void Forward_cpu(const Blobs& bottom, const Blobs& top) override;
   void Backward_cpu(const Blobs& top, const std::vector<bool>& propagate_down,
                     const Blobs& bottom) override;
+  SLDNET_GPU_PASSES;
 };
 
 }  // namespace sldnet

@@ -1,30 +1,18 @@
 #include "transformer/tokens_layer.hpp"
 
-#include <cmath>
-
 #include "cpu/onednn.hpp"
+#include "sampling.hpp"
 
 namespace sldnet {
 namespace {
 
-// Keys' kernel with a = -0.75, as in PyTorch and OpenCV.
-float Cubic(float distance) {
-  constexpr float a = -0.75f;
-  const float d = std::fabs(distance);
-  return d <= 1 ? ((a + 2) * d - (a + 3)) * d * d + 1
-                : a * (((d - 5) * d + 8) * d - 4);
-}
-
-// The matrix that resizes one axis; the border's values continue outside.
+// The matrix that resizes one axis.
 Tensor CubicResize(Index outputs, Index inputs) {
-  const Tensor matrix = Tensor::Zeros({outputs, inputs, 1, 1}, Type::kFp32);
+  const Tensor matrix({outputs, inputs, 1, 1}, Type::kFp32);
+  float* weights = matrix.data<float>();
   for (Index output = 0; output < outputs; ++output) {
-    const double position = (output + 0.5) * inputs / outputs - 0.5;
-    const Index below = std::floor(position);
-    float* weights = matrix.data<float>() + output * inputs;
-    for (Index i = below - 1; i <= below + 2; ++i) {
-      weights[std::clamp<Index>(i, 0, inputs - 1)] += Cubic(position - i);
-    }
+    const CubicSample sample(output, outputs, inputs);
+    for (Index i = 0; i < inputs; ++i) *weights++ = sample.Weight(i);
   }
   return matrix;
 }

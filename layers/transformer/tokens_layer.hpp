@@ -27,6 +27,7 @@ class TokensLayer : public TensorLayer {
   void Forward_cpu(const Blobs& bottom, const Blobs& top) override;
   void Backward_cpu(const Blobs& top, const std::vector<bool>& propagate_down,
                     const Blobs& bottom) override;
+  SLDNET_GPU_PASSES;
 
  private:
   // The embedding at the last size, and the version of blob 1 that gave it.

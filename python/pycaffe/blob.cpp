@@ -51,6 +51,11 @@ void BindBlob(nb::module_& module) {
       .def_prop_ro("count", [](const Blob& blob) { return blob.count(); })
       .def_prop_ro("data", &Data, nb::rv_policy::reference)
       .def_prop_ro("diff", &Diff, nb::rv_policy::reference)
+      .def_prop_ro("only_on_gpu",
+                   [](const Blob& blob) {
+                     return blob.data()->head() ==
+                            caffe::SyncedMemory::HEAD_AT_GPU;
+                   })
       .def("reshape",
            [](Blob& blob, nb::args sizes) { blob.Reshape(Shape(sizes)); });
 

@@ -3,6 +3,7 @@
 #include "binding.hpp"
 #include "caffe/util/benchmark.hpp"
 #include "cpu/parallel.hpp"
+#include "gpu/device.hpp"
 
 namespace pycaffe {
 namespace {
@@ -41,7 +42,9 @@ void BindSettings(nb::module_& module) {
   module.def("set_mode_cpu", [] { Caffe::set_mode(Caffe::CPU); });
   module.def("set_mode_gpu", [] { Caffe::set_mode(Caffe::GPU); });
   module.def("set_device", &Caffe::SetDevice);
+  module.def("current_gpu", &sldnet::gpu::Current);
   module.def("set_random_seed", &Caffe::set_random_seed);
+  module.def("synchronize", &sldnet::gpu::Synchronize, WithoutGil());
   module.def("solver_count", &Caffe::solver_count);
   module.def("set_solver_count", &Caffe::set_solver_count);
   module.def("solver_rank", &Caffe::solver_rank);

@@ -83,7 +83,7 @@ def ablate(
             variant = VARIANTS[name]
             outcome = train_on_dataset(
                 dataset,
-                _run_folder(out, seed, name),
+                run_folder(out, seed, name),
                 replace(
                     recipe,
                     interaction=variant.interaction,
@@ -102,7 +102,7 @@ def ablate(
     return list(table(rows))
 
 
-def _run_folder(out: Path, seed: int, variant: str) -> Path:
+def run_folder(out: Path, seed: int, variant: str) -> Path:
     return out / f"{variant}-seed{seed}"
 
 
@@ -114,7 +114,7 @@ def _earlier_runs(csv_path: Path) -> list[tuple[int, str]]:
         for row in rows
         if row["variant"] in VARIANTS and row["seed"].isdecimal()
     ]
-    folders = {run: RunFolder(_run_folder(csv_path.parent, *run)) for run in runs}
+    folders = {run: RunFolder(run_folder(csv_path.parent, *run)) for run in runs}
     return [run for run, folder in folders.items() if folder.model.exists()]
 
 

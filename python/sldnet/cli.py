@@ -7,6 +7,7 @@ import pkgutil
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 from sldnet import commands
 from sldnet.console import complain, explain
@@ -30,7 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         words[0] = ALIASES.get(words[0], words[0])
     args = _parser(words[0] if words else None).parse_args(words)
     try:
-        return args.run_command(args) or 0
+        with _device(args):
+            return args.run_command(args) or 0
     except KeyboardInterrupt:
         print("sldnet: interrupted", file=sys.stderr)
         return 128 + signal.SIGINT
@@ -40,6 +42,14 @@ def main(argv: Sequence[str] | None = None) -> int:
             raise
         complain(message)
         return 1
+
+
+def _device(args: argparse.Namespace) -> AbstractContextManager[None]:
+    if getattr(args, "gpu", None) is None:
+        return nullcontext()
+    from sldnet.device import on_device  # Loads Caffe, which some commands do without.
+
+    return on_device(args.gpu)
 
 
 def _parser(wanted: str | None) -> argparse.ArgumentParser:

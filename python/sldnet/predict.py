@@ -9,6 +9,7 @@ from caffe.proto.caffe_pb2 import ModelParameter, NetParameter
 from PIL import Image
 
 from sldnet.caffemodel import Array
+from sldnet.device import on_device
 from sldnet.errors import SldnetError
 from sldnet.images import MAX_LABELS, Mask, Photo
 from sldnet.model import Model
@@ -21,10 +22,10 @@ MAX_DECODED_PIXELS = (2**31 - 1) // MAX_LABELS
 
 
 class Predictor:
-    """Runs a model. Several threads may share one."""
+    """Runs a model, on the device that was in use when it was made. Threads may share one."""
 
     def __init__(self, model: Model, precision: str = "AUTO") -> None:
-        self.model = model
+        self.model, self.gpu = model, caffe.current_gpu()
         self._net, self._net_lock = model.net(SCORE, precision), threading.Lock()
         self._decoder, self._decoder_lock = _decoder(), threading.Lock()
 
@@ -41,7 +42,7 @@ class Predictor:
 
     def forward(self, data: Array) -> Array:
         """The logits for what `prepare` returned."""
-        with self._net_lock:
+        with self._net_lock, on_device(self.gpu):
             _feed(self._net, "data", data)
             scores: Array = self._net.forward()[SCORE][0].copy()
         if not np.isfinite(scores).all():
@@ -52,7 +53,7 @@ class Predictor:
         """The best label at each pixel, once the scores are resized to (height, width)."""
         shrink = min(1, math.sqrt(MAX_DECODED_PIXELS / math.prod(size)))
         decoded = [min(max(1, int(side * shrink)), MAX_DECODED_PIXELS) for side in size]
-        with self._decoder_lock:
+        with self._decoder_lock, on_device(None):
             _feed(self._decoder, SCORE, scores)
             self._decoder.blobs["like"].reshape(1, 1, *decoded)
             mask: Mask = self._decoder.forward()["mask"][0, 0].astype(np.uint8)

@@ -179,7 +179,7 @@ def test_reads_a_solver_as_windows_saves_it(tmp_path):
         ("train -solver s -weights none", "net_param {}", "none: No such file"),
         ("train -solver s -snapshot none", "net_param {}", "none: No such file"),
         ("train -solver s -snapshot none.h5", "net_param {}", "none.h5"),
-        ("train -solver s -gpu 0", "net_param {}", "Cannot use GPU"),
+        ("train -solver s -gpu 99", "net_param {}", "Cannot use GPU"),
         ("train -solver s", "net_param {} snapshot_prefix: 's/x'", "cannot be made a folder"),
         ("test -model s -weights s", "name: 'net'", "not a caffemodel"),
     ],

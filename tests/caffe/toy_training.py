@@ -12,7 +12,7 @@ from caffe.proto import caffe_pb2
 from google.protobuf import text_format
 from PIL import Image
 
-CAFFE = Path(sys.executable).with_name("caffe")
+CAFFE = Path(os.environ.get("SLDNET_CAFFE") or Path(sys.executable).with_name("caffe"))
 LABELS = ["background", "left-shoe", "right-shoe"]
 AUGMENTED = """mirror: true min_zoom: 0.7 max_zoom: 1.4 max_shift: 0.1
     max_rotation_degrees: 20 colour_jitter: 0.3"""

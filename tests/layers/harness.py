@@ -8,7 +8,9 @@ import pytest
 from caffe.proto import caffe_pb2
 from google.protobuf import text_format
 
-needs_bf16 = pytest.mark.skipif(not caffe.has_native_bf16(), reason="this CPU has no bf16")
+needs_bf16 = pytest.mark.skipif(
+    caffe.current_gpu() is None and not caffe.has_native_bf16(), reason="this CPU has no bf16"
+)
 
 
 def layer(kind, bottoms, tops, options="", name=None):

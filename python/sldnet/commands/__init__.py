@@ -22,6 +22,22 @@ def weights_file(text: str) -> Path:
     return BUNDLED if text == "bundled" else Path(text)
 
 
+def add_gpu_argument(parser: argparse.ArgumentParser) -> None:
+    """The command line's own code then runs the whole command on that device."""
+
+    def number(text: str) -> int:
+        if not text.isdecimal() or int(text) > 999:
+            raise argparse.ArgumentTypeError(f"{text!r} is not the number of a GPU, such as 0")
+        return int(text)
+
+    parser.add_argument(
+        "--gpu",
+        type=number,
+        metavar="N",
+        help="run on this GPU, in a CUDA build (default: the CPU)",
+    )
+
+
 def add_report_argument(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--report", type=Path, metavar="FILE", help="write one HTML page: curves, scores and photos"

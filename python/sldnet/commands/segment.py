@@ -8,7 +8,7 @@ Under `mpirun -n N`, the ranks share out the photos.
 import argparse
 from pathlib import Path
 
-from sldnet.commands import add_model_argument
+from sldnet.commands import add_gpu_argument, add_model_argument
 from sldnet.ranks import Ranks, run_on_ranks
 
 
@@ -16,6 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("inputs", metavar="PHOTO_OR_FOLDER", type=Path, nargs="+")
     parser.add_argument("--out", metavar="DIR", type=Path, required=True)
     add_model_argument(parser)
+    add_gpu_argument(parser)
     parser.add_argument("--crf", action="store_true", help="refine the masks with a dense CRF")
     parser.add_argument(
         "--only",
@@ -45,7 +46,7 @@ def _segment(args: argparse.Namespace, ranks: Ranks) -> int:
     from sldnet.segment import Segmenter
     from sldnet.segment.batch import Extras, segment_files
 
-    segmenter = Segmenter(args.weights, crf=args.crf, only=args.only)
+    segmenter = Segmenter(args.weights, crf=args.crf, only=args.only, gpu=args.gpu)
     extras = Extras(args.overlay, args.cutouts, args.json)
     tally = segment_files(segmenter, args.inputs, args.out, extras, ranks)
     summary = [f"{counted(tally.written, 'photo')} segmented"]

@@ -6,12 +6,13 @@ Prints pixel accuracy, mean IoU, foreground IoU and a table by label.
 import argparse
 from pathlib import Path
 
-from sldnet.commands import add_model_argument, add_report_argument
+from sldnet.commands import add_gpu_argument, add_model_argument, add_report_argument
 from sldnet.errors import SldnetError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_argument(parser)
+    add_gpu_argument(parser)
     parser.add_argument(
         "--dataset", metavar="DIR", type=Path, help="default: the one that it was trained on"
     )

@@ -12,7 +12,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sldnet.commands import add_report_argument, positive_int, weights_file
+from sldnet.commands import add_gpu_argument, add_report_argument, positive_int, weights_file
 from sldnet.commands.pairs import add_search_arguments
 from sldnet.errors import SldnetError
 from sldnet.ranks import Ranks, run_on_ranks
@@ -43,9 +43,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def add_recipe_arguments(parser: argparse.ArgumentParser, start: str) -> argparse._ArgumentGroup:
     parser.set_defaults(default_start=start)
+    add_gpu_argument(parser)
     group = parser.add_argument_group("recipe")
     group.add_argument(
-        "--iterations", type=_count, metavar="N", help="default: about six passes over the photos"
+        "--iterations",
+        type=_count,
+        metavar="N",
+        help="default: about twelve passes over the photos",
     )
     group.add_argument(
         "--backbone",
@@ -62,6 +66,11 @@ def add_recipe_arguments(parser: argparse.ArgumentParser, start: str) -> argpars
         action="store_true",
         default=None,
         help="also train on crops, small figures and plain backgrounds",
+    )
+    group.add_argument(
+        "--balanced",
+        action=argparse.BooleanOptionalAction,
+        help="a loss that favours small and rare labels (default: on for dinov2)",
     )
     group.add_argument(
         "--weights",
@@ -121,7 +130,7 @@ def _train(args: argparse.Namespace, ranks: Ranks) -> None:
     if args.solver:
         if _given(args).keys() - {"iterations", "seed"} or search != Search():
             raise SldnetError(
-                "--solver takes --out, --iterations, --seed, --report and nothing else"
+                "--solver takes --out, --iterations, --seed, --gpu, --report and nothing else"
             )
         outcome = train_with_solver(args.solver, args.out, args.iterations, args.seed, ranks)
     elif args.out is None:

@@ -1,5 +1,6 @@
 """Whole graphs: the paper's Figure 2 for training, and one stream of it for use."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 from caffe import layers as L
 from caffe.net_spec import Top
 from caffe.proto.caffe_pb2 import (
+    BalancedLossParameter,
     ComputeParameter,
     ModelParameter,
     NetParameter,
@@ -60,12 +62,14 @@ def training_net(
     precision: str = "FP32",
     rates: Rates | None = None,
     exemplar_loss: float = 0.0,
+    balance: BalancedLossParameter | None = None,
 ) -> NetParameter:
     """The graph that learns from the pairs LMDB `source`.
 
     `frame` is (height, width). `data` gives the batch size, the seed and the augmentation.
     `precision` is FP32, BF16 or AUTO. With an `exemplar_loss`, the interaction's second stream is
-    decoded too, and a loss of that weight compares it with the exemplar's own mask.
+    decoded too, and a loss of that weight compares it with the exemplar's own mask. With `balance`,
+    each loss is a BalancedLoss, in place of the paper's softmax loss.
     """
     backbone = find_backbone(architecture.backbone)
     description = _description(architecture.backbone, labels, frame)
@@ -101,6 +105,8 @@ def training_net(
     net.name = architecture.name
     net.compute.reuse_memory = True
     net.compute.precision = ComputeParameter.Precision.Value(precision)
+    if balance is not None:
+        _balance_losses(net, balance)
     net.layer[0].model_param.CopyFrom(description)
     net.layer[0].pair_data_param.CopyFrom(data)
     net.layer[0].pair_data_param.source = str(source)
@@ -161,6 +167,15 @@ def _add_loss(builder: Builder, suffix: str, score: Top, label: Top, **weight: f
     resized = builder.add(f"upscore{suffix}", L.Resize(score, label))
     loss = L.SoftmaxWithLoss(resized, label, loss_param={"ignore_label": IGNORE}, **weight)
     builder.add(f"loss{suffix}", loss)
+
+
+def _balance_losses(net: NetParameter, balance: BalancedLossParameter) -> None:
+    """BalancedLoss enlarges its scores itself, so it also replaces the Resize before a loss."""
+    for resize, loss in list(itertools.pairwise(net.layer)):
+        if loss.type == "SoftmaxWithLoss":
+            loss.type, loss.bottom[0] = "BalancedLoss", resize.bottom[0]
+            loss.balanced_loss_param.CopyFrom(balance)
+            net.layer.remove(resize)
 
 
 def _description(backbone: str, labels: Sequence[str], frame: tuple[int, int]) -> ModelParameter:

@@ -30,6 +30,7 @@ class Search:
     joints: Path | None = None  # Our JSON, or a folder of OpenPose's output.
     seed: int = 0  # For "random".
     model: Path | None = None  # One of ours, to describe photos in place of the ImageNet trunk.
+    model_digest: str = ""  # Set for pairs that were found with an earlier file of that name.
 
     def __post_init__(self) -> None:
         if self.openpose and self.joints:
@@ -41,7 +42,9 @@ class Search:
         """Says how exemplars are chosen. It changes whenever their choice may."""
         if self.exemplars in ("masks", "none"):
             return self.exemplars
-        name = f"model {checksum(self.model):08x}" if self.model else "resnet18"
+        name = "resnet18"
+        if self.model:
+            name = f"model {self.model_digest or format(checksum(self.model), '08x')}"
         if self.openpose:
             name = f"openpose {checksum(self.openpose):08x}"
         elif self.joints:

@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 from sldnet.caffemodel import Array
 from sldnet.crf import DEFAULT, refined_mask
+from sldnet.device import on_device
 from sldnet.errors import SldnetError
 from sldnet.images import Photo, check_size, read_photo, to_rgb
 from sldnet.model import Model
@@ -32,6 +33,7 @@ class Segmenter:
         weights: a model, or any snapshot of a training run. The default is the bundled model.
         crf: refine the masks with a dense CRF.
         only: the labels to keep, as a list or as "skirt,dress". The rest becomes background.
+        gpu: the number of a GPU to run the net on. It needs a CUDA build.
     """
 
     def __init__(
@@ -40,9 +42,10 @@ class Segmenter:
         *,
         crf: bool = False,
         only: str | Iterable[str] | None = None,
+        gpu: int | None = None,
     ) -> None:
         model = Model.load() if weights is None else Model.load(Path(weights))
-        self._set_up(model, crf, None if only is None else _chosen(only, model.labels))
+        self._set_up(model, crf, None if only is None else _chosen(only, model.labels), gpu)
 
     def __call__(self, photo: PhotoLike) -> Segmentation:
         """Takes a path, a PIL image or an array of RGB bytes."""
@@ -77,15 +80,19 @@ class Segmenter:
     def __getstate__(self) -> tuple[Any, ...]:
         model = self._predictor.model
         weights = {name: list(arrays) for name, arrays in model.weights.items()}
-        return model.graph.SerializeToString(), weights, model.source, self._crf, self._only
+        options = self._crf, self._only, self._predictor.gpu
+        return model.graph.SerializeToString(), weights, model.source, *options
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
-        graph, weights, source, crf, only = state
-        self._set_up(Model(NetParameter.FromString(graph), weights, source), crf, only)
+        graph, weights, source, *options = state
+        self._set_up(Model(NetParameter.FromString(graph), weights, source), *options)
 
-    def _set_up(self, model: Model, crf: bool, only: list[int] | None) -> None:
-        self.labels = model.labels
-        self._predictor, self._crf, self._only = Predictor(model), crf, only
+    def _set_up(
+        self, model: Model, crf: bool, only: list[int] | None, gpu: int | None = None
+    ) -> None:
+        self.labels, self._crf, self._only = model.labels, crf, only
+        with on_device(gpu):
+            self._predictor = Predictor(model)
 
 
 def _chosen(only: str | Iterable[str], labels: Sequence[str]) -> list[int]:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import caffe
 from caffe.proto.caffe_pb2 import SolverParameter
 from google.protobuf import text_format
 from google.protobuf.message import Message
@@ -69,8 +70,9 @@ def _read_solver(path: Path, iterations: int | None, seed: int | None) -> Solver
         solver.ClearField(name)
     if not solver.net_param.layer or solver.net_param.layer[0].type != "PairData":
         raise SldnetError(f"{path}: its net must begin with a PairData layer; else use caffe train")
-    if solver.HasField("solver_mode") and solver.solver_mode == SolverParameter.GPU:
-        raise SldnetError(f"{path}: asks for a GPU, but this build has none; set solver_mode: CPU")
+    asks_for_gpu = solver.HasField("solver_mode") and solver.solver_mode == SolverParameter.GPU
+    if asks_for_gpu and caffe.current_gpu() is None:
+        raise SldnetError(f"{path}: asks for a GPU; name one with --gpu, or set solver_mode: CPU")
 
     solver.max_iter = iterations or solver.max_iter
     if solver.max_iter < 1:

@@ -1,15 +1,25 @@
 """The default recipe: the settings that give the best model soonest on a CPU."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
-from caffe.proto.caffe_pb2 import NetParameter, PairDataParameter, SolverParameter
+import numpy as np
+from caffe.proto.caffe_pb2 import (
+    BalancedLossParameter,
+    NetParameter,
+    PairDataParameter,
+    SolverParameter,
+)
+from numpy.typing import NDArray
 
 from sldnet.nets import Architecture, Rates, find_backbone, training_net
 
-EPOCHS = 6
+EPOCHS = 12
+RARITY_POWER = 0.3  # In the balanced loss, a label weighs one over its share to this power.
+DICE_WEIGHT = 1.0
 FEWEST_PAIRS = 1200  # A new head needs about this many, however few the photos are.
 
 
@@ -21,6 +31,7 @@ class Tuning:
     rates: Rates
     size: tuple[int, int] = (384, 256)
     interaction: bool = True
+    balanced: bool = False
 
 
 # Adam moves every weight by about the rate, so a rate must suit the size of the weights:
@@ -37,6 +48,7 @@ TUNINGS = {
         Rates(head=25, offsets=1, frozen_stages=8, depth_decay=0.85),
         size=(476, 322),
         interaction=False,
+        balanced=True,
     ),
 }
 
@@ -53,6 +65,7 @@ class Recipe:
     batch_size: int = 2
     learning_rate: float | None = None  # The trunk's.
     varied: bool = False  # Also crops, small figures and plain backgrounds.
+    balanced: bool | None = None  # BalancedLoss, in place of the softmax loss.
     seed: int = 0
     weights: Path | None = None  # None: the public trunk.
     validate_every: int | None = None
@@ -70,7 +83,25 @@ class Recipe:
     def frame(self) -> tuple[int, int]:
         return self.size or TUNINGS[self.backbone].size
 
-    def graph(self, labels: Sequence[str], pairs: Path) -> NetParameter:
+    @property
+    def is_balanced(self) -> bool:
+        return TUNINGS[self.backbone].balanced if self.balanced is None else self.balanced
+
+    def continuing(self, recorded: Mapping[str, Any]) -> Self:
+        """With a run's own choices where this leaves them open, since defaults may change."""
+        chosen: dict[str, Any] = {
+            name: recorded.get(name) for name in ("iterations", "validate_every")
+        }
+        chosen["balanced"] = recorded.get("balanced", False)
+        return replace(self, **{k: v for k, v in chosen.items() if getattr(self, k) is None})
+
+    def label_weights(self, shares: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.round(shares**-RARITY_POWER if self.is_balanced else np.ones_like(shares), 2)
+
+    def graph(
+        self, labels: Sequence[str], pairs: Path, label_weights: Sequence[float] = ()
+    ) -> NetParameter:
+        balance = BalancedLossParameter(label_weight=label_weights, dice_weight=DICE_WEIGHT)
         data = PairDataParameter(
             batch_size=self.batch_size,
             seed=self.seed,
@@ -91,6 +122,7 @@ class Recipe:
             data=data,
             precision="AUTO",
             rates=TUNINGS[self.backbone].rates,
+            balance=balance if self.is_balanced else None,
         )
 
     def solver(self, photo_count: int) -> SolverParameter:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from sldnet.console import counted
 from sldnet.errors import SldnetError
@@ -73,13 +74,18 @@ class RunFolder:
             state.unlink()
             state.with_suffix(".caffemodel").unlink(missing_ok=True)
 
+    def settings_so_far(self) -> Mapping[str, Any]:
+        """What the run was started with. Empty if it has nothing to lose yet."""
+        record = self._record()
+        return record["settings"] if record and (self.snapshots() or self.model.exists()) else {}
+
     def commit_to(self, settings: Mapping[str, object], files: Mapping[str, str]) -> None:
         """Records a new run's settings and data, or refuses to resume a run that had others."""
         old = self._record()
         new = json.loads(json.dumps({"format": FORMAT, "settings": settings, "files": files}))
         if old == new:
             return
-        if old is None or not (self.snapshots() or self.model.exists()):  # Nothing to lose yet.
+        if old is None or not self.settings_so_far():
             write_text(self.path / RECORD_FILE, json.dumps(new, indent=1) + "\n")
             return
         differences = [

@@ -22,8 +22,9 @@ class Team:
             return
         layers = layer_definitions(solver.net).layer
         # Caffe divides a loss by its batch's labelled pixels, so a rank counts by how many it has.
+        # BalancedLoss counts each photo the same.
         by_pixels = settings.iter_size == 1 and not any(
-            layer.loss_param.HasField(name)
+            layer.type == "BalancedLoss" or layer.loss_param.HasField(name)
             for layer in layers
             for name in ("normalization", "normalize")
         )
