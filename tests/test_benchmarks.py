@@ -2,7 +2,7 @@ import csv
 
 import numpy as np
 import pytest
-from benchmarks import results
+from benchmarks import ablation, results
 from benchmarks.harness import OURS, Case, Contender, Disagreement, compete, difference
 from benchmarks.tasks import LayerTask
 
@@ -21,6 +21,14 @@ def test_contenders_that_agree_are_timed_and_others_are_refused():
 
 def test_masks_differ_by_their_share_of_pixels():
     assert difference(np.uint8([0, 1, 2, 9]), np.uint8([0, 1, 2, 3])) == 0.25
+
+
+def test_the_interval_of_a_mean_is_two_standard_errors_each_way():
+    gains = np.random.default_rng(1).normal(0.5, 3, 229)
+    reach = 1.96 * gains.std() / 229**0.5
+    assert ablation.interval(gains) == pytest.approx(
+        gains.mean() + np.array([-reach, reach]), abs=0.02
+    )
 
 
 def test_tables_come_from_the_csv(tmp_path):

@@ -1,0 +1,101 @@
+"""Adds the runs of `sldnet ablate` to docs/results/, and remakes the summary of Table 2.
+
+It times each new run's step, so the machine must be idle. Each photo's scores are kept too, so
+that later runs can be compared with these after their folders are gone.
+"""
+
+import argparse
+import os
+import statistics
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+os.environ.setdefault("GLOG_minloglevel", "2")
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks import results
+from benchmarks.results import Record
+from benchmarks.training_time import idle_minutes
+from sldnet.ablation import VARIANTS, run_folder
+from sldnet.files import read_json, write_csv
+
+RUNS = results.RESULTS / "ablation.csv"
+PHOTOS = results.RESULTS / "ablation_photos"
+# Both are means over photos, since Fashionista's all have one size. Mean IoU is not.
+RESAMPLED = ("accuracy", "foreground_iou")
+DRAWS = 10_000
+
+
+def publish(folder: Path) -> None:
+    known = {row["case"] for row in results.read(RUNS)} if RUNS.exists() else set()
+    for row in results.read(folder / "ablation.csv"):
+        run = run_folder(folder, int(row["seed"]), row["variant"])
+        if run.name in known:
+            continue
+        scores = read_json(run / f"ablation-{row['split']}.json")
+        photos = zip(scores["plain"]["by_photo"], scores["crf"]["by_photo"], strict=True)
+        PHOTOS.mkdir(exist_ok=True)
+        write_csv(
+            PHOTOS / f"{run.name}.csv",
+            [
+                {"stem": plain["stem"]}
+                | {name: f"{plain[name]:.2f}" for name in RESAMPLED}
+                | {f"crf_{name}": f"{crf[name]:.2f}" for name in RESAMPLED}
+                for plain, crf in photos
+            ],
+        )
+        results.save(RUNS.stem, [{**row, "minutes": idle_minutes(run), "case": run.name}])
+
+
+def interval(gains: NDArray[np.float64]) -> tuple[float, float]:
+    """Where 95% of the means lie, when the photos are drawn again with replacement."""
+    means = np.random.default_rng(0).choice(gains, (DRAWS, len(gains))).mean(1)
+    low, high = np.percentile(means, [2.5, 97.5])
+    return low, high
+
+
+def summary(rows: Sequence[Record], prefix: str) -> Iterator[dict[str, object]]:
+    by_variant = {name: [row for row in rows if row["variant"] == name] for name in VARIANTS}
+    for name, runs in by_variant.items():
+        if not runs:
+            continue
+        line: dict[str, object] = {"variant": name, "seeds": len(runs)}
+        line["minutes"] = f"{statistics.fmean(float(run['minutes']) for run in runs):.1f}"
+        for score in ("accuracy", "mean_iou", "foreground_iou"):
+            values = [float(run[prefix + score]) for run in runs]
+            spread = f" ± {(max(values) - min(values)) / 2:.2f}" if len(values) > 1 else ""
+            line[score] = f"{statistics.fmean(values):.2f}{spread}"
+        for score in RESAMPLED:
+            line[f"gain in {score}"] = _gain(runs, by_variant["baseline"], prefix + score)
+        yield line
+
+
+def _gain(runs: Sequence[Record], baselines: Sequence[Record], column: str) -> str:
+    """Photo by photo, over the seeds that both have."""
+    pairs = [(a, b) for a in runs for b in baselines if a["seed"] == b["seed"] and a is not b]
+    if not pairs:
+        return ""
+    gains = np.mean([_by_photo(a, column) - _by_photo(b, column) for a, b in pairs], axis=0)
+    return "{:+.2f} ({:+.2f} to {:+.2f})".format(gains.mean(), *interval(gains))
+
+
+def _by_photo(run: Record, column: str) -> NDArray[np.float64]:
+    return np.array([float(row[column]) for row in results.read(PHOTOS / f"{run['case']}.csv")])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.ablation", description=__doc__)
+    parser.add_argument("folders", nargs="*", type=Path, metavar="DIR", help="its --out")
+    for folder in parser.parse_args().folders:
+        publish(folder)
+    for name, prefix in (("ablation_plain", ""), ("ablation_crf", "crf_")):
+        path = results.RESULTS / f"{name}.csv"
+        write_csv(path, list(summary(results.read(RUNS), prefix)))
+        print(results.table(path))
+    results.render()
+
+
+if __name__ == "__main__":
+    main()
