@@ -4,9 +4,9 @@ if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
   # Turing, Ampere and Ada, and Hopper. Later GPUs compile Hopper's PTX as they load it.
   set(CMAKE_CUDA_ARCHITECTURES 75-real 80-real 90)
 endif()
-set(CMAKE_CUDA_STANDARD 17)
-set(CMAKE_CUDA_RUNTIME_LIBRARY Shared)
 enable_language(CUDA)
+set_target_properties(caffe PROPERTIES CUDA_ARCHITECTURES "${CMAKE_CUDA_ARCHITECTURES}"
+                      CUDA_STANDARD 17 CUDA_RUNTIME_LIBRARY Shared)
 string(REGEX MATCH "^[0-9]+" cuda_major "${CMAKE_CUDA_COMPILER_VERSION}")
 if(cuda_major EQUAL 12)
   set(wheels cublas-cu12 curand-cu12 cudnn-cu12 nccl-cu12)
