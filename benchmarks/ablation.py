@@ -78,7 +78,8 @@ def _gain(runs: Sequence[Record], baselines: Sequence[Record], column: str) -> s
     if not pairs:
         return ""
     gains = np.mean([_by_photo(a, column) - _by_photo(b, column) for a, b in pairs], axis=0)
-    return "{:+.2f} ({:+.2f} to {:+.2f})".format(gains.mean(), *interval(gains))
+    # A cell that began with an ASCII sign would be quoted, lest it pass for a formula.
+    return "{:.2f} ({:.2f} to {:.2f})".format(gains.mean(), *interval(gains)).replace("-", "−")
 
 
 def _by_photo(run: Record, column: str) -> NDArray[np.float64]:
