@@ -49,7 +49,7 @@ def add_recipe_arguments(parser: argparse.ArgumentParser, start: str) -> argpars
         "--iterations",
         type=_count,
         metavar="N",
-        help="default: about twelve passes over the photos",
+        help="default: about six passes over the photos",
     )
     group.add_argument(
         "--backbone",

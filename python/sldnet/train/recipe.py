@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from sldnet.nets import Architecture, Rates, find_backbone, training_net
 
-EPOCHS = 12
+EPOCHS = 6
 RARITY_POWER = 0.3  # In the balanced loss, a label weighs one over its share to this power.
 DICE_WEIGHT = 1.0
 FEWEST_PAIRS = 1200  # A new head needs about this many, however few the photos are.
