@@ -166,6 +166,15 @@ void ForEachStrip(const EnlargedScores& scores, Visit visit) {
               });
 }
 
+// Marks the pixels that are not ignored, and takes their true labels' scores.
+inline void PickTrueScores(const Run& run, const float* truth, int width,
+                           float ignored, Lanes* counts, Lanes* chosen) {
+  for (int i = 0; i < width; ++i) {
+    (*counts)[i] = truth[i] != ignored;
+    if ((*counts)[i]) (*chosen)[i] = run[int(truth[i])][i];
+  }
+}
+
 // Turns scores into probabilities. Each score's log-probability is
 // score - peak - log(sum).
 inline void Softmax(Run* run, Lanes* peaks, Lanes* sums) {
@@ -236,10 +245,7 @@ double CrossEntropy(const EnlargedScores& scores, const float* labels,
       Run& run = strip.Row(y);
       const float* truth = labels + strip.Start(y);
       Lanes counts{}, chosen, peak, sum;
-      for (int i = 0; i < strip.width; ++i) {
-        counts[i] = truth[i] != ignored;
-        if (counts[i]) chosen[i] = run[int(truth[i])][i];
-      }
+      PickTrueScores(run, truth, strip.width, ignored, &counts, &chosen);
       Softmax(&run, &peak, &sum);
       // One logarithm serves the row: a double holds the product of its sums.
       double product = 1;
@@ -275,10 +281,7 @@ std::vector<LabelSums> SumByLabel(const EnlargedScores& scores,
       Run& run = strip.Row(y);
       const float* truth = labels + strip.Start(y);
       Lanes counts{}, chosen, peak, sum;
-      for (int i = 0; i < strip.width; ++i) {
-        counts[i] = truth[i] != ignored;
-        if (counts[i]) chosen[i] = run[int(truth[i])][i];
-      }
+      PickTrueScores(run, truth, strip.width, ignored, &counts, &chosen);
       Softmax(&run, &peak, &sum);
       for (int i = 0; i < strip.width; ++i) {
         if (!counts[i]) continue;
