@@ -12,6 +12,8 @@ namespace sldnet {
 struct Geometry {
   Window y, x;
   Index inputs = 0, outputs = 0, groups = 1;
+  // Whether equal windows must give equal bits, wherever they lie.
+  bool keeps_ties = false;
 
   Index taps() const { return y.kernel * x.kernel; }
   Shape OutputShape(const Shape& input) const {

@@ -1,5 +1,6 @@
 #include "cpu/deformable_convolution.hpp"
 #include "cpu/deformable_sampler.hpp"
+#include "cpu/epilogue.hpp"
 #include "cpu/plain_convolution.hpp"
 
 namespace sldnet {
@@ -50,28 +51,6 @@ void SampleTile(const Sampler& s, const T* x, const T* zeros, Index group,
               weight[0] * Widen(in[0][c]) + weight[1] * Widen(in[1][c]) +
               weight[2] * Widen(in[2][c]) + weight[3] * Widen(in[3][c]));
         }
-      }
-    }
-  }
-}
-
-// Stores `count` rows of `width` sums, `stride` apart, with the epilogue done.
-template <typename T>
-void FinishTile(const float* sums, Index count, Index width, const float* bias,
-                const T* residual, bool relu, Index stride, T* y) {
-  const float floor = relu ? 0 : -INFINITY;
-  for (Index row = 0; row < count; ++row, sums += width) {
-    const Index start = row * stride;
-    if (residual) {
-#pragma omp simd
-      for (Index o = 0; o < width; ++o) {
-        y[start + o] = Narrow<T>(
-            AtLeast(sums[o] + bias[o] + Widen(residual[start + o]), floor));
-      }
-    } else {
-#pragma omp simd
-      for (Index o = 0; o < width; ++o) {
-        y[start + o] = Narrow<T>(AtLeast(sums[o] + bias[o], floor));
       }
     }
   }
@@ -133,9 +112,13 @@ Tensor DeformableConvolution::Forward(const std::vector<Tensor>& inputs,
       using T = decltype(zero);
       const Index start = first * g.outputs + group * outputs;
       Vectorised(0, 1, [&](Index, Index) {
-        FinishTile(sums.data<float>(), count, outputs, bias + group * outputs,
-                   residual ? residual.data<T>() + start : nullptr,
-                   epilogue.relu, g.outputs, y.data<T>() + start);
+        for (Index row = 0; row < count; ++row) {
+          const Index pixel = start + row * g.outputs;
+          FinishRow(sums.data<float>() + row * outputs, outputs,
+                    bias + group * outputs,
+                    residual ? residual.data<T>() + pixel : nullptr,
+                    epilogue.relu, y.data<T>() + pixel);
+        }
       });
     });
   });

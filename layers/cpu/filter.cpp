@@ -3,6 +3,14 @@
 namespace sldnet {
 
 const void* Filter::Packed(const FilterPart& part, const Layout& layout) {
+  return Derived(part, layout, [&](const float* weights, void* values) {
+    Reorder(part.layout(), weights, layout, values);
+  });
+}
+
+const void* Filter::Derived(
+    const FilterPart& part, const Layout& layout,
+    const std::function<void(const float*, void*)>& derive) {
   for (const Copy& copy : copies_) {
     if (copy.offset == part.offset && copy.layout == layout) {
       return copy.values.get();
@@ -15,7 +23,7 @@ const void* Filter::Packed(const FilterPart& part, const Layout& layout) {
   copies_.erase(std::remove_if(copies_.begin(), copies_.end(), same_part),
                 copies_.end());
   const Buffer values = Allocate(layout.get_size());
-  Reorder(part.layout(), Multiplied() + part.offset, layout, values.get());
+  derive(Multiplied() + part.offset, values.get());
   copies_.push_back({part.offset, layout, values});
   return values.get();
 }

@@ -2,6 +2,7 @@
 #ifndef SLDNET_CPU_FILTER_HPP_
 #define SLDNET_CPU_FILTER_HPP_
 
+#include <functional>
 #include <vector>
 
 #include "cpu/onednn.hpp"
@@ -20,6 +21,11 @@ struct FilterPart {
   }
 };
 
+// The layout [tap][output][input] of a filter part with four axes.
+inline Layout TapMajor(const FilterPart& part, Type type) {
+  return Layout(part.dims, ToDnnl(type), Tag::cdab);
+}
+
 class Filter {
  public:
   // Each output's weights count times its multiplier, if there are any.
@@ -30,6 +36,9 @@ class Filter {
 
   // A copy that lasts as long as this filter.
   const void* Packed(const FilterPart& part, const Layout& layout);
+  // The same for values that `derive` computes from the part's weights.
+  const void* Derived(const FilterPart& part, const Layout& layout,
+                      const std::function<void(const float*, void*)>& derive);
   // The weights in Caffe's order, until the next Trim.
   const float* Multiplied();
   // Frees what only packing needs.

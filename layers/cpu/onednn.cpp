@@ -133,8 +133,9 @@ Tensor Dense(const Matrix& matrix) {
   return copy;
 }
 
-void Multiply(const Matrix& a, const Matrix& b, const Matrix& product) {
-  std::vector<Index> key{dnnl_matmul};
+void Multiply(const Matrix& a, const Matrix& b, const Matrix& product,
+              bool add) {
+  std::vector<Index> key{dnnl_matmul, add};
   for (const Matrix& matrix : {a, b, product}) {
     key.insert(key.end(), {Index(matrix.type), matrix.rows, matrix.columns,
                            matrix.row_stride, matrix.column_stride});
@@ -144,7 +145,9 @@ void Multiply(const Matrix& a, const Matrix& b, const Matrix& product) {
       omp_get_max_threads() > 1 && a.rows >= 256 && b.rows >= 1024;
   const Primitive primitive = Memoised(std::move(key), [&] {
     const Layout any({b.rows, b.columns}, ToDnnl(b.type), Tag::any);
-    return Describer<dnnl::matmul>(Attributes())(
+    dnnl::post_ops post_ops;
+    if (add) post_ops.append_sum();
+    return Describer<dnnl::matmul>(Attributes(post_ops))(
         LayoutOf(a), pack ? any : LayoutOf(b), LayoutOf(product));
   });
   Buffer packed;

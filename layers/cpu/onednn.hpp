@@ -100,8 +100,9 @@ struct Matrix {
 // A copy, row by row.
 Tensor Dense(const Matrix& matrix);
 
-// Writes a * b to product.
-void Multiply(const Matrix& a, const Matrix& b, const Matrix& product);
+// Writes a * b to product, or adds it.
+void Multiply(const Matrix& a, const Matrix& b, const Matrix& product,
+              bool add = false);
 
 }  // namespace sldnet
 

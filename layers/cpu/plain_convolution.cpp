@@ -2,6 +2,8 @@
 
 #include <cstring>
 
+#include "cpu/winograd_convolution.hpp"
+
 namespace sldnet {
 namespace {
 
@@ -120,10 +122,6 @@ Primitive ForwardConvolution(const Geometry& geometry, const Shape& input,
       [&] { return problem.Forward(epilogue); });
 }
 
-Layout TapMajor(const FilterPart& part, Type type) {
-  return Layout(part.dims, ToDnnl(type), Tag::cdab);
-}
-
 PlainConvolution::PlainConvolution(const Geometry& g, Index filter_inputs)
     : geometry_(g) {
   const Index row = filter_inputs / g.groups * g.taps();
@@ -137,6 +135,10 @@ Tensor PlainConvolution::Forward(const std::vector<Tensor>& inputs,
                                  Filter* filter,
                                  const Epilogue& epilogue) const {
   const Tensor& x = inputs[0];
+  if (WinogradConvolution::Suits(geometry_, x)) {
+    return WinogradConvolution(geometry_, part_)
+        .Forward(inputs, filter, epilogue);
+  }
   const Primitive primitive =
       ForwardConvolution(geometry_, x.shape(), x.type(), epilogue);
   const Tensor y = epilogue.residual ? epilogue.residual.Copy(epilogue.type)
@@ -155,6 +157,10 @@ void PlainConvolution::Backward(const std::vector<Tensor>& inputs,
                                 const Tensor& dy, Filter* filter,
                                 Gradients* gradients) const {
   const Geometry& g = geometry_;
+  if (WinogradConvolution::Suits(g, inputs[0])) {
+    return WinogradConvolution(g, part_).Backward(inputs, dy, filter,
+                                                  gradients);
+  }
   if (gradients->wanted[0]) {
     gradients->inputs[0] = InputGradient(inputs[0], dy, filter);
   }

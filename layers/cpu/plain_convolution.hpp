@@ -1,4 +1,4 @@
-// Convolution through oneDNN.
+// Convolution through oneDNN, or by Winograd's method where that is faster.
 #ifndef SLDNET_CPU_PLAIN_CONVOLUTION_HPP_
 #define SLDNET_CPU_PLAIN_CONVOLUTION_HPP_
 
@@ -31,9 +31,6 @@ class PlainConvolution : public ConvolutionKernel {
   Geometry geometry_;
   FilterPart part_;
 };
-
-// The layout [tap][output][input] of a filter part with four axes.
-Layout TapMajor(const FilterPart& part, Type type);
 
 }  // namespace sldnet
 

@@ -33,11 +33,21 @@ ConvolutionBlock::ConvolutionBlock(const Parts& parts)
       geometry_(GeometryOf(stock_)),
       deformable_(stock_->layer_param().type() == "DeformableConvolution"),
       affine_(parts.batch_norm, parts.scale) {
+  MakeKernel();
+}
+
+void ConvolutionBlock::Configure(const Settings& settings) {
+  StandIn::Configure(settings);
+  geometry_.keeps_ties = settings.keeps_ties;
+  MakeKernel();
+}
+
+void ConvolutionBlock::MakeKernel() {
   if (deformable_) {
     kernel_ = std::make_unique<DeformableConvolution>(geometry_);
-  } else if (parts.pyramid) {
+  } else if (parts_.pyramid) {
     kernel_ = std::make_unique<PyramidConvolution>(
-        geometry_, parts.pyramid->align_corners());
+        geometry_, parts_.pyramid->align_corners());
   } else {
     kernel_ = std::make_unique<PlainConvolution>(geometry_, geometry_.inputs);
   }

@@ -32,6 +32,7 @@ class ConvolutionBlock : public StandIn {
 
   explicit ConvolutionBlock(const Parts& parts);
 
+  void Configure(const Settings& settings) override;
   void Reshape(const Blobs& bottom, const Blobs& top) override;
   Need NeedOf(int bottom) const override {
     return bottom == 0 ? Need::kBf16 : Need::kFp32;
@@ -44,6 +45,7 @@ class ConvolutionBlock : public StandIn {
   SLDNET_GPU_PASSES;
 
  private:
+  void MakeKernel();
   void CheckOffsets(const Blob& offsets, const Shape& output) const;
   gpu::ConvolutionInputs PrepareGpu(const Blobs& bottom);
   void FoldIfChanged();

@@ -47,6 +47,11 @@ bool Holds(const Blobs& blobs, const Blob* blob) {
   return std::find(blobs.begin(), blobs.end(), blob) != blobs.end();
 }
 
+bool WritesAny(const Step& step, const std::set<const Blob*>& blobs) {
+  return std::any_of(step.top.begin(), step.top.end(),
+                     [&](const Blob* blob) { return blobs.count(blob); });
+}
+
 // A Filter layer can leave a batch of no samples, which stock code handles.
 bool IsEmpty(const Step& step) {
   return step.owned && step.bottom[0]->count() == 0;
@@ -153,9 +158,7 @@ class StepSchedule : public Schedule {
                                 net_.output_blobs().end());
     using Need = TensorLayer::Need;
     for (auto step = singles_.rbegin(); step != singles_.rend(); ++step) {
-      const bool exact_top =
-          std::any_of(step->top.begin(), step->top.end(),
-                      [&](const Blob* blob) { return exact.count(blob); });
+      const bool exact_top = WritesAny(*step, exact);
       for (std::size_t i = 0; i < step->bottom.size(); ++i) {
         const Need need = step->fast() ? step->fast()->NeedOf(i) : Need::kFp32;
         if (need == Need::kFp32 || (need == Need::kSameAsTop && exact_top)) {
@@ -166,15 +169,32 @@ class StepSchedule : public Schedule {
     return exact;
   }
 
+  // In a flat region rounding would choose each maximum's place, and Unpooling
+  // would move whole values there.
+  std::set<const Blob*> BlobsBeforePoolingMasks() const {
+    std::set<const Blob*> before;
+    for (auto step = singles_.rbegin(); step != singles_.rend(); ++step) {
+      const bool makes_mask =
+          step->top.size() == 2 &&
+          net_.layers()[step->last]->layer_param().type() == "Pooling";
+      if (makes_mask || WritesAny(*step, before)) {
+        before.insert(step->bottom.begin(), step->bottom.end());
+      }
+    }
+    return before;
+  }
+
   void Configure(Type precision, gpu::Math gpu_math) {
     const std::set<const Blob*> exact = BlobsInFp32();
+    const std::set<const Blob*> tied = BlobsBeforePoolingMasks();
     for (const auto* steps : {&singles_, &whole_}) {
       for (const Step& step : *steps) {
         if (!step.fast()) continue;
         const bool exact_top = exact.count(step.top[0]);
         step.fast()->Configure({precision, exact_top ? Type::kFp32 : precision,
                                 net_.layer_need_backward()[step.last],
-                                reuse_memory_, gpu_math, exact_top});
+                                reuse_memory_, gpu_math, exact_top,
+                                WritesAny(step, tied)});
       }
     }
   }

@@ -28,6 +28,8 @@ struct Settings {
   gpu::Math gpu_math = gpu::Math::kFp32;
   // Whether the first top is one that bf16 must not round.
   bool exact_output = true;
+  // Whether equal values in that top must stay equal, for a pooling mask.
+  bool keeps_ties = false;
 };
 
 // NaN equals no label.

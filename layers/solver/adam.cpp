@@ -63,7 +63,7 @@ bool FusedAdam(
     c.weights = values(*params[i]);
     rules.push_back(c);
   }
-  // A fused ReLU turns NaN into zero, so the loss alone may not show it.
+  // A fused ReLU may turn NaN into zero, so the loss alone may not show it.
   if (!Apply(rules)) snapshots->Diverged(iteration, "a weight");
   return true;
 }
