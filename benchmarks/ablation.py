@@ -62,7 +62,9 @@ def summary(rows: Sequence[Record], prefix: str) -> Iterator[dict[str, object]]:
         if not runs:
             continue
         line: dict[str, object] = {"variant": name, "seeds": len(runs)}
-        line["minutes"] = f"{statistics.fmean(float(run['minutes']) for run in runs):.1f}"
+        # Times compare only on one kind of CPU: the first run's.
+        minutes = [float(run["minutes"]) for run in runs if run["cpu"] == rows[0]["cpu"]]
+        line["minutes"] = f"{statistics.fmean(minutes):.1f}" if minutes else ""
         for score in ("accuracy", "mean_iou", "foreground_iou"):
             values = [float(run[prefix + score]) for run in runs]
             spread = f" ± {(max(values) - min(values)) / 2:.2f}" if len(values) > 1 else ""

@@ -8,6 +8,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from importlib.metadata import distributions
 from pathlib import Path
 
+import caffe
+
 from benchmarks.harness import OURS
 from sldnet.files import read_text, write_csv, write_text
 
@@ -82,8 +84,10 @@ def read(path: Path) -> list[Record]:
 
 def _machine() -> dict[str, object]:
     model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    name = model[1] if model else platform.machine()
     return {
-        "cpu": model[1] if model else platform.machine(),
+        # A virtual machine may give several generations one name.
+        "cpu": name if caffe.has_native_bf16() else f"{name}, no bf16",
         "cores": len(os.sched_getaffinity(0)),
         "versions": ", ".join(
             f"{name} {found.version}"

@@ -31,6 +31,16 @@ def test_the_interval_of_a_mean_is_two_standard_errors_each_way():
     )
 
 
+def test_the_ablation_averages_scores_over_all_cpus_but_minutes_over_one():
+    def run(seed, cpu, minutes, score):
+        scores = dict.fromkeys(("accuracy", "mean_iou", "foreground_iou"), score)
+        return {"variant": "baseline", "seed": seed, "cpu": cpu, "minutes": minutes} | scores
+
+    runs = [run(0, "fast", 5, 80), run(1, "slow", 20, 84), run(2, "fast", 6, 82)]
+    [line] = ablation.summary(runs, "")
+    assert (line["seeds"], line["minutes"], line["accuracy"]) == (3, "5.5", "82.00 ± 2.00")
+
+
 def test_tables_come_from_the_csv(tmp_path):
     def row(case, precision, contender, ms):
         return {"case": case, "precision": precision, "contender": contender, "ms": ms}
