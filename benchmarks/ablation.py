@@ -26,6 +26,8 @@ PHOTOS = results.RESULTS / "ablation_photos"
 # Both are means over photos, since Fashionista's all have one size. Mean IoU is not.
 RESAMPLED = ("accuracy", "foreground_iou")
 DRAWS = 10_000
+# The variant that shows whether the search matters, and those that differ from it in that alone.
+CONTROL, SEARCHES = "both-random", ("both", "both-masks")
 
 
 def publish(folder: Path) -> None:
@@ -57,9 +59,8 @@ def interval(gains: NDArray[np.float64]) -> tuple[float, float]:
 
 
 def summary(rows: Sequence[Record], prefix: str) -> Iterator[dict[str, object]]:
-    by_variant = {name: [row for row in rows if row["variant"] == name] for name in VARIANTS}
-    for name, runs in by_variant.items():
-        if not runs:
+    for name in VARIANTS:
+        if not (runs := _runs(rows, name)):
             continue
         line: dict[str, object] = {"variant": name, "seeds": len(runs)}
         # Times compare only on one kind of CPU: the first run's.
@@ -69,9 +70,22 @@ def summary(rows: Sequence[Record], prefix: str) -> Iterator[dict[str, object]]:
             values = [float(run[prefix + score]) for run in runs]
             spread = f" ± {(max(values) - min(values)) / 2:.2f}" if len(values) > 1 else ""
             line[score] = f"{statistics.fmean(values):.2f}{spread}"
-        for score in RESAMPLED:
-            line[f"gain in {score}"] = _gain(runs, by_variant["baseline"], prefix + score)
-        yield line
+        yield line | _gains(runs, _runs(rows, "baseline"), prefix)
+
+
+def search_summary(rows: Sequence[Record]) -> Iterator[dict[str, object]]:
+    for name in SEARCHES:
+        for crf, prefix in (("no", ""), ("yes", "crf_")):
+            gains = _gains(_runs(rows, name), _runs(rows, CONTROL), prefix)
+            yield {"variant": name, "crf": crf, **gains}
+
+
+def _runs(rows: Sequence[Record], variant: str) -> list[Record]:
+    return [row for row in rows if row["variant"] == variant]
+
+
+def _gains(runs: Sequence[Record], baselines: Sequence[Record], prefix: str) -> dict[str, str]:
+    return {f"gain in {score}": _gain(runs, baselines, prefix + score) for score in RESAMPLED}
 
 
 def _gain(runs: Sequence[Record], baselines: Sequence[Record], column: str) -> str:
@@ -81,7 +95,7 @@ def _gain(runs: Sequence[Record], baselines: Sequence[Record], column: str) -> s
         return ""
     gains = np.mean([_by_photo(a, column) - _by_photo(b, column) for a, b in pairs], axis=0)
     # A cell that began with an ASCII sign would be quoted, lest it pass for a formula.
-    return "{:.2f} ({:.2f} to {:.2f})".format(gains.mean(), *interval(gains)).replace("-", "−")
+    return "{:z.2f} ({:z.2f} to {:z.2f})".format(gains.mean(), *interval(gains)).replace("-", "−")
 
 
 def _by_photo(run: Record, column: str) -> NDArray[np.float64]:
@@ -93,9 +107,15 @@ def main() -> None:
     parser.add_argument("folders", nargs="*", type=Path, metavar="DIR", help="its --out")
     for folder in parser.parse_args().folders:
         publish(folder)
-    for name, prefix in (("ablation_plain", ""), ("ablation_crf", "crf_")):
-        path = results.RESULTS / f"{name}.csv"
-        write_csv(path, list(summary(results.read(RUNS), prefix)))
+    rows = results.read(RUNS)
+    tables = {
+        "plain": summary(rows, ""),
+        "crf": summary(rows, "crf_"),
+        "search": search_summary(rows),
+    }
+    for name, lines in tables.items():
+        path = results.RESULTS / f"ablation_{name}.csv"
+        write_csv(path, list(lines))
         print(results.table(path))
     results.render()
 

@@ -41,6 +41,25 @@ def test_the_ablation_averages_scores_over_all_cpus_but_minutes_over_one():
     assert (line["seeds"], line["minutes"], line["accuracy"]) == (3, "5.5", "82.00 ± 2.00")
 
 
+def test_a_search_is_set_against_the_random_exemplar_of_its_own_seed(tmp_path, monkeypatch):
+    def run(variant, seed, gain):
+        case = f"{variant}-seed{seed}"
+        photos = [f"{x},{x},{x + gain},{x}" for x in (50 + 9 * seed + gain, 70 + gain)]
+        header = "accuracy,foreground_iou,crf_accuracy,crf_foreground_iou"
+        (tmp_path / f"{case}.csv").write_text("\n".join([header, *photos]))
+        return {"variant": variant, "seed": seed, "case": case}
+
+    monkeypatch.setattr(ablation, "PHOTOS", tmp_path)
+    runs = [run("baseline", 0, 7), run("both-random", 1, 0), run("both-random", 0, 0)]
+    runs += [run("both", 0, 1), run("both", 1, 2), run("both", 2, 9), run("both-masks", 0, -1)]
+    assert [line["gain in accuracy"] for line in ablation.search_summary(runs)] == [
+        "1.50 (1.50 to 1.50)",
+        "3.00 (3.00 to 3.00)",
+        "−1.00 (−1.00 to −1.00)",
+        "−2.00 (−2.00 to −2.00)",
+    ]
+
+
 def test_tables_come_from_the_csv(tmp_path):
     def row(case, precision, contender, ms):
         return {"case": case, "precision": precision, "contender": contender, "ms": ms}
