@@ -2,9 +2,10 @@ import csv
 
 import numpy as np
 import pytest
-from benchmarks import ablation, results
+from benchmarks import ablation, ablation_tables, results
 from benchmarks.harness import OURS, Case, Contender, Disagreement, compete, difference
 from benchmarks.tasks import LayerTask
+from scipy import stats
 
 
 def test_contenders_that_agree_are_timed_and_others_are_refused():
@@ -26,9 +27,30 @@ def test_masks_differ_by_their_share_of_pixels():
 def test_the_interval_of_a_mean_is_two_standard_errors_each_way():
     gains = np.random.default_rng(1).normal(0.5, 3, 229)
     reach = 1.96 * gains.std() / 229**0.5
-    assert ablation.interval(gains) == pytest.approx(
+    assert ablation_tables.photo_interval(gains) == pytest.approx(
         gains.mean() + np.array([-reach, reach]), abs=0.02
     )
+
+
+def test_the_interval_over_seeds_is_that_of_a_least_squares_fit():
+    groups = {"baseline": [38.1, 37.2], "both": [37.3, 37.9, 37.0], "other": [40.0, 40.5]}
+    scores = np.concatenate(list(groups.values()))
+    design = np.column_stack([np.ones(7), [0, 0, 1, 1, 1, 0, 0], [0, 0, 0, 0, 0, 1, 1]])
+    fit, [squares], *_ = np.linalg.lstsq(design, scores)
+    error = (squares / 4 * np.linalg.inv(design.T @ design)[1, 1]) ** 0.5
+    expected = (fit[1], *stats.t.interval(0.95, 4, fit[1], error))
+    assert ablation_tables.seed_interval(groups, "both") == pytest.approx(expected)
+
+
+def test_only_a_run_of_the_same_setting_joins_the_ablation():
+    published = results.read(ablation.RUNS)
+    row = published[-1]
+    assert not ablation.is_new(row, published)
+    assert ablation.is_new({**row, "seed": "99", "accuracy": "1"}, published)
+    with pytest.raises(SystemExit, match="its iterations is 7,"):
+        ablation.is_new({**row, "seed": "99", "iterations": "7"}, published)
+    with pytest.raises(SystemExit, match="its accuracy is 1,"):
+        ablation.is_new({**row, "accuracy": "1"}, published)
 
 
 def test_the_ablation_averages_scores_over_all_cpus_but_minutes_over_one():
@@ -37,7 +59,7 @@ def test_the_ablation_averages_scores_over_all_cpus_but_minutes_over_one():
         return {"variant": "baseline", "seed": seed, "cpu": cpu, "minutes": minutes} | scores
 
     runs = [run(0, "fast", 5, 80), run(1, "slow", 20, 84), run(2, "fast", 6, 82)]
-    [line] = ablation.summary(runs, "")
+    [line] = ablation_tables.summary(runs, "")
     assert (line["seeds"], line["minutes"], line["accuracy"]) == (3, "5.5", "82.00 ± 2.00")
 
 
@@ -49,10 +71,10 @@ def test_a_search_is_set_against_the_random_exemplar_of_its_own_seed(tmp_path, m
         (tmp_path / f"{case}.csv").write_text("\n".join([header, *photos]))
         return {"variant": variant, "seed": seed, "case": case}
 
-    monkeypatch.setattr(ablation, "PHOTOS", tmp_path)
+    monkeypatch.setattr(ablation_tables, "PHOTOS", tmp_path)
     runs = [run("baseline", 0, 7), run("both-random", 1, 0), run("both-random", 0, 0)]
     runs += [run("both", 0, 1), run("both", 1, 2), run("both", 2, 9), run("both-masks", 0, -1)]
-    assert [line["gain in accuracy"] for line in ablation.search_summary(runs)] == [
+    assert [line["gain in accuracy"] for line in ablation_tables.search_summary(runs)] == [
         "1.50 (1.50 to 1.50)",
         "3.00 (3.00 to 3.00)",
         "−1.00 (−1.00 to −1.00)",
