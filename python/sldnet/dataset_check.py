@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from sldnet.console import counted, progress, warn
 from sldnet.dataset import SPLITS, Dataset, Sample
 from sldnet.dataset_masks import QUARTER_TURNS, fit_mask, read_mask, values_in
+from sldnet.dataset_palettes import renumbered_masks
 from sldnet.errors import SldnetError
 from sldnet.images import IGNORE, photo_digest, read_oriented_photo
 from sldnet.threads import thread_map
@@ -49,6 +50,7 @@ def find_problems(dataset: Dataset, splits: Sequence[str] = SPLITS) -> Problems:
         problems.errors += inspection.errors
         problems.warnings += inspection.warnings
     problems.errors += _listed_twice(dataset)
+    problems.errors += renumbered_masks(samples)
     _check_copies(dataset, found, problems)
     _check_black_and_white(found, problems)
     if "train" in splits:

@@ -2,11 +2,13 @@
 
 import re
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
 from sldnet.console import counted, warn
 from sldnet.dataset import Dataset, Sample
 from sldnet.dataset_masks import read_mask
+from sldnet.dataset_palettes import renumbered_masks
 from sldnet.errors import SldnetError
 from sldnet.images import is_photo
 from sldnet.prepare.download import Download
@@ -46,15 +48,16 @@ def read_cihp(download: Download) -> Source:
 def read_dataset_folder(download: Download) -> Source:
     at_root = (download.root / "labels.txt").exists()
     dataset = Dataset.open(download.root if at_root else download.find_one("labels.txt").parent)
-    items = [
-        Item(sample.stem, sample.mask_path, partial(_load_sample, sample), split)
-        for split, samples in dataset.splits.items()
-        for sample in samples
-    ]
+    items: list[Item] = []
+    for split, samples in dataset.splits.items():
+        is_listed = any((dataset.folder / f"{name}.txt").exists() for name in ("train", split))
+        given = split if is_listed else None
+        items += (Item(s.stem, s.mask_path, partial(_load_sample, s), given) for s in samples)
     if unlisted := dataset.unlisted:
         first = unlisted[0].photo_path
         warn(f"{first}: is in no split list, so it is left out ({len(unlisted)} such in all)")
-    return Source(download.source, dataset.labels, items, dataset.listing_errors)
+    errors = [*dataset.listing_errors, *renumbered_masks([*chain(*dataset.splits.values())])]
+    return Source(download.source, dataset.labels, items, errors)
 
 
 def _load_sample(sample: Sample) -> Annotated:
