@@ -3,6 +3,7 @@
 import base64
 import json
 import shutil
+import unicodedata
 
 import numpy as np
 import pytest
@@ -106,6 +107,90 @@ def test_bad_coco(tmp_path, capsys, shape, cause):
     assert "shop.json" in message and cause in message
 
 
+@pytest.mark.parametrize(
+    ("listed", "photo"),
+    [
+        ({"a.json": "summer/1.jpg", "b.json": "winter/1.jpg"}, "summer/1.jpg"),
+        ({"a.json": "summer/1.jpg", "b.json": "winter/1.jpg"}, "photos/1.jpg"),
+        ({"train/a.json": "1.jpg", "valid/b.json": "1.jpg"}, "train/1.jpg"),
+        ({"a_train.json": "1.jpg", "b_val.json": "1.jpg"}, "train2020/1.jpg"),
+    ],
+)
+def test_a_lost_coco_photo_is_not_replaced_by_its_namesake(tmp_path, capsys, listed, photo):
+    for path, name in listed.items():
+        write_coco(tmp_path / "in" / path, [SHIRT], name)
+    save(tmp_path / "in" / photo, random_photo(0))
+    message = refusal(capsys, "prepare", "coco", tmp_path / "in", "--out", tmp_path / "out")
+    assert f"{path}: lists {name}, but there is no such photo" in message
+
+
+@pytest.mark.parametrize("path", ["{}/_annotations.json", "annotations/instances_{}.json"])
+def test_coco_splits_may_each_number_their_photos_from_one(tmp_path, path):
+    photos = {}
+    for seed, split in enumerate(["train", "val"]):
+        write_coco(tmp_path / "in" / path.format(split), [SHIRT], "1.jpg")
+        photos[split] = save(tmp_path / f"in/{split}/1.jpg", random_photo(seed))
+    dataset = prepared("coco", tmp_path / "in", tmp_path / "out")
+    for split, photo in photos.items():
+        [sample] = dataset.split(split)
+        assert (sample.stem, sample.photo_path.read_bytes()) == (f"{split}/1", photo.read_bytes())
+
+
+def test_an_earlier_import_inside_the_source_is_not_taken_for_photos(tmp_path):
+    path = write_coco(tmp_path / "shop.json", [SHIRT], "a.png")
+    photo = save(tmp_path / "images/a.png", random_photo(0))
+    for out in ("data/first", "data/second"):
+        [sample] = prepared("coco", path, tmp_path / out).split("train")
+        assert sample.photo_path.read_bytes() == photo.read_bytes()
+
+
+def test_decorations_are_parts_only_beside_garment_parts(tmp_path, capsys):
+    path = write_coco(tmp_path / "in/shop.json", [SHIRT])
+    save(tmp_path / "in/a.jpg", random_photo(0))
+    assert "sleeve" not in prepared("coco", path, tmp_path / "parts").labels
+    assert "left out these parts of garments: sleeve" in capsys.readouterr().err
+    path.write_text(path.read_text().replace("garment parts", "decorations"))
+    assert "sleeve" in prepared("coco", path, tmp_path / "own").labels
+
+
+@pytest.mark.parametrize("kind", ["coco", "labelme"])
+@pytest.mark.parametrize("forms", [("NFC", "NFD"), ("NFD", "NFC")])
+def test_accents_may_be_composed_or_apart(tmp_path, kind, forms):
+    in_json, on_disk = (unicodedata.normalize(form, "café") for form in forms)
+    save(tmp_path / f"in/{on_disk}.jpg", random_photo(0))
+    path = write_coco(tmp_path / f"in/{on_disk}.json", [SHIRT], f"{in_json}.jpg")
+    document = json.loads(path.read_text())
+    document["categories"] = [{"id": 0, "name": in_json}, {"id": 1, "name": on_disk}]
+    document["shapes"] = [{"label": in_json, "points": [[1, 1], [5, 1], [5, 5]]}]
+    document |= {"imagePath": f"{in_json}.jpg", "imageHeight": 12, "imageWidth": 8}
+    path.write_text(json.dumps(document))
+    (tmp_path / "in/labels.txt").write_text(on_disk)
+    dataset = prepared(kind, tmp_path / "in", tmp_path / "out")
+    assert dataset.labels[1:] == stems_by_split(dataset)["train"] == ["café"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp437"])
+def test_a_zip_that_does_not_name_its_encoding(tmp_path, encoding):
+    stored = "café".encode(encoding)
+    stand_in = "Q" * len(stored)
+    write_coco(tmp_path / "in/shop.json", [SHIRT], "café.jpg")
+    save(tmp_path / f"in/{stand_in}.jpg", random_photo(0))
+    shutil.make_archive(tmp_path / "shop", "zip", tmp_path / "in")
+    archive = tmp_path / "shop.zip"
+    archive.write_bytes(archive.read_bytes().replace(stand_in.encode(), stored))
+    assert stems_by_split(prepared("coco", archive, tmp_path / "out"))["train"] == ["café"]
+
+
+def test_a_size_that_is_no_number_and_cvats_xml_are_named(tmp_path, capsys):
+    path = write_coco(tmp_path / "shop.json", [SHIRT])
+    save(tmp_path / "a.jpg", random_photo(0))
+    path.write_text(path.read_text().replace('"width": 8', '"width": null'))
+    out = ["--out", tmp_path / "out"]
+    assert "its width is not a number" in refusal(capsys, "prepare", "coco", path, *out)
+    xml = path.rename(tmp_path / "annotations.xml")
+    assert "export Segmentation mask" in refusal(capsys, "prepare", "cvat", xml, *out)
+
+
 def test_a_git_lfs_pointer_is_recognised(tmp_path, capsys):
     (tmp_path / "train.json").write_text("version https://git-lfs.github.com/spec/v1\n")
     assert "git lfs pull" in refusal(capsys, "prepare", "coco", tmp_path, "--out", tmp_path / "o")
@@ -158,12 +243,47 @@ def test_cvat_without_photos_or_with_a_stray_colour(tmp_path, cvat, capsys):
     assert "0.png: has the colour 1,2,3" in message
 
 
-def test_voc_has_standard_colours(tmp_path):
+def write_voc(folder, values, colours=None, **lists):
+    mask = Image.fromarray(np.array([values], np.uint8))
+    if colours:
+        mask.putpalette(np.uint8(colours).tobytes())
+    save(folder / "SegmentationClass/a.png", mask)
+    save(folder / "JPEGImages/a.jpg", random_photo(0, (1, len(values))))
+    for name, text in lists.items():
+        (folder / f"{name}.txt").write_text(text)
+    return folder
+
+
+def test_a_palette_is_for_show_unless_it_contradicts_the_indices(tmp_path, capsys):
+    labelmap = "background:0,0,0::\nshirt:250,0,0::\nskirt:0,0,250::"
+    source = write_voc(tmp_path / "in", [0, 1, 2], [0, 0, 0, 9, 8, 7, 7, 8, 9], labelmap=labelmap)
+    assert_masks(prepared("voc", source, tmp_path / "out"), {"a": [[0, 1, 2]]})
+    write_voc(source, [0, 1, 2], [0, 0, 0, 0, 0, 250, 251, 0, 0])
+    message = refusal(capsys, "prepare", "voc", source, "--out", tmp_path / "other")
+    assert "a.png: has the colour 251,0,0" in message
+
+
+@pytest.mark.parametrize(("values", "expected"), [([0, 255], [0, 2]), ([1, 255], [1, IGNORE])])
+def test_white_in_a_grey_mask_may_be_a_labels_colour(tmp_path, values, expected):
+    labelmap = "background:0,0,0::\nskirt:0,0,250::\nshirt:255,255,255::"
+    source = write_voc(tmp_path / "in", values, labelmap=labelmap)
+    assert_masks(prepared("voc", source, tmp_path / "out"), {"a": [expected]})
+
+
+def test_labelmes_voc_folder_keeps_its_names(tmp_path):
+    colours = [0, 0, 0, 128, 0, 0, 0, 128, 0]
+    source = write_voc(tmp_path / "in", [2, 1], colours, class_names="_background_\nshirt\nskirt")
+    dataset = prepared("voc", source, tmp_path / "out")
+    assert dataset.labels == ["_background_", "shirt", "skirt"]
+    assert_masks(dataset, {"a": [[2, 1]]})
+
+
+def test_voc_has_standard_colours(tmp_path, capsys):
     colours = [[(0, 0, 0), (128, 0, 0), (192, 128, 128), (0, 64, 128), (224, 224, 192)]]
     save(tmp_path / "in/VOC2012/SegmentationClass/a.png", np.array(colours, np.uint8))
     save(tmp_path / "in/VOC2012/JPEGImages/a.jpg", random_photo(0, (1, 5)))
     dataset = prepared("voc", tmp_path / "in", tmp_path / "out")
-    assert dataset.labels[15] == "person"
+    assert dataset.labels[15] == "person" and "labels are Pascal VOC's" in capsys.readouterr().err
     assert_masks(dataset, {"a": [[0, 1, 15, 20, IGNORE]]})
 
 

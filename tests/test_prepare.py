@@ -92,7 +92,7 @@ def test_repeating_succeeds_beside_a_pairs_lmdb(tmp_path, monkeypatch):
 def test_another_dataset_is_never_overwritten(tmp_path, capsys):
     before = contents(write_folder(tmp_path))
     message = refusal(capsys, "prepare", "sample", "--count", 2, "--out", tmp_path)
-    assert "already exists, with other contents" in message
+    assert "already exists, with other contents" in message and "remove" not in message
     assert contents(tmp_path) == before
 
 
@@ -132,6 +132,16 @@ def test_the_wrong_format_is_named(tmp_path, capsys):
 def test_a_photo_in_no_list_is_left_out_with_a_warning(tmp_path, capsys):
     prepared("folder", write_folder(tmp_path / "in", "abc", train="ab"), tmp_path / "out")
     assert "c.png: is in no split list, so it is left out" in capsys.readouterr().err
+
+
+def test_the_seed_splits_only_a_folder_that_has_no_lists(tmp_path):
+    def splits(source, seed):
+        out = tmp_path / f"{source.name}{seed}"
+        return stems_by_split(prepared("folder", source, out, "--seed", seed))
+
+    source = write_folder(tmp_path / "in", "abcdefghijkl")
+    assert stems_by_split(Dataset.open(source)) == splits(source, 0) != splits(source, 1)
+    assert splits(tmp_path / "in1", 2) == splits(source, 1)
 
 
 def test_a_photo_in_two_splits_stays_in_the_one_held_out(tmp_path, capsys):

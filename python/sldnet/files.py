@@ -35,6 +35,12 @@ def normal(name: str) -> str:
     return unicodedata.normalize("NFC", name)
 
 
+def as_stored(path: Path) -> Path:
+    """The path with its file's name as the folder spells it, if that differs only in accents."""
+    spellings = (path.name, normal(path.name), unicodedata.normalize("NFD", path.name))
+    return next((path.parent / name for name in spellings if (path.parent / name).exists()), path)
+
+
 def read_json(path: Path) -> Any:
     try:
         return json.loads(read_text(path))

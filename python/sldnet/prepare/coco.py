@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,9 +10,10 @@ from pycocotools import mask as rle
 
 from sldnet.console import counted, warn
 from sldnet.errors import SldnetError
-from sldnet.files import read_json
+from sldnet.files import normal, read_json
 from sldnet.images import check_size
-from sldnet.prepare.download import Download, stays_inside
+from sldnet.prepare.coco_photos import Listing, PhotoFinder
+from sldnet.prepare.download import Download
 from sldnet.prepare.source import (
     Annotated,
     Item,
@@ -21,21 +22,21 @@ from sldnet.prepare.source import (
     is_background,
     split_named_by,
     unsplit_if_alone,
+    whole_number,
 )
 
 # Fashionpedia's sleeves, zippers and the like lie on top of garments, and would hide them.
-PART_SUPERCATEGORIES = {"garment parts", "closures", "decorations"}
+PARTS = "garment parts"
+PART_SUPERCATEGORIES = {PARTS, "closures", "decorations"}
 
 Shape = tuple[int, Any]  # A label's index and a segmentation.
 
 
 def read_coco(download: Download) -> Source:
     """Reads every JSON file of the download. A file's name or folder may tell its split."""
-    photos: dict[str, list[Path]] = {}
-    for photo in download.photos:
-        photos.setdefault(photo.name, []).append(photo)
     labels = ["background"]
-    items: list[Item] = []
+    listings: list[Listing] = []
+    outlined: list[tuple[Listing, Any, list[Shape]]] = []
     for path in download.find("*.json"):
         coco = _read(path)
         if not isinstance(coco, dict) or not coco.get("annotations"):
@@ -43,22 +44,37 @@ def read_coco(download: Download) -> Source:
             continue
         split = split_named_by(path.absolute().relative_to(download.root.absolute()))
         with expecting("COCO JSON", path):
-            shapes = _shapes_by_image(coco, _index_categories(coco["categories"], labels), path)
+            indices = _index_categories(coco["categories"], labels, path)
+            shapes = _shapes_by_image(coco, indices, path)
             for image in coco["images"]:
+                listings.append(Listing.of(path, image["file_name"], split))
                 if image["id"] in shapes:
-                    name = _relative_name(image["file_name"])
-                    find = partial(_find_photo, name, photos.get(name.name, []), path)
-                    load = partial(_load, find, image, shapes[image["id"]])
-                    items.append(Item(str(name.with_suffix("")), f"{path}, {name}", load, split))
+                    outlined.append((listings[-1], image, shapes[image["id"]]))
             if bare := len(coco["images"]) - len(shapes):
                 warn(f"{path}: left out {counted(bare, 'photo')} with no outline")
-    if not items:
+    if not outlined:
         raise SldnetError(
             f"{download.source}: holds no COCO JSON with outlines (boxes will not do)"
         )
-    if not photos:
+    if not download.photos:
         raise SldnetError(f"{download.source}: has no photos with it; name them with --images")
+    finder = PhotoFinder(download.photos, listings)
+    stems = _stems([listing for listing, _, _ in outlined])
+    items = [
+        Item(stem, f"{x.json_path}, {x.name}", partial(_load, finder, x, image, shapes), x.split)
+        for stem, (x, image, shapes) in zip(stems, outlined, strict=True)
+    ]
     return Source(download.source, labels, unsplit_if_alone(items))
+
+
+def _stems(listings: Sequence[Listing]) -> list[str]:
+    """Where each split or folder numbers its photos afresh, its name goes in front."""
+    stems = [str(listing.name.with_suffix("")) for listing in listings]
+    if len(set(stems)) == len(stems):
+        return stems
+    folders = (x.split or x.json_path.absolute().parent.name for x in listings)
+    longer = [f"{folder}/{stem}" for folder, stem in zip(folders, stems, strict=True)]
+    return longer if len(set(longer)) == len(longer) else stems
 
 
 def _read(path: Path) -> Any:
@@ -67,19 +83,18 @@ def _read(path: Path) -> Any:
     return read_json(path)
 
 
-def _relative_name(file_name: str) -> PurePosixPath:
-    name = PurePosixPath(file_name.replace("\\", "/"))
-    return (
-        name if stays_inside(str(name)) and ":" not in name.parts[0] else PurePosixPath(name.name)
-    )
-
-
-def _index_categories(categories: Sequence[Any], labels: list[str]) -> dict[Any, int | None]:
+def _index_categories(
+    categories: Sequence[Any], labels: list[str], path: Path
+) -> dict[Any, int | None]:
     """The label of each category id, or None for a part. Adds new names to `labels`."""
+    parts = []
+    if any(category.get("supercategory") == PARTS for category in categories):
+        parts = [c for c in categories if c.get("supercategory") in PART_SUPERCATEGORIES]
+        warn(f"{path}: left out these parts of garments: {'; '.join(c['name'] for c in parts)}")
     indices: dict[Any, int | None] = {}
     for category in categories:
-        name = category["name"].strip()
-        if category.get("supercategory") in PART_SUPERCATEGORIES:
+        name = normal(category["name"].strip())
+        if category in parts:
             indices[category["id"]] = None
         elif is_background(name):
             labels[0], indices[category["id"]] = name, 0
@@ -113,20 +128,12 @@ def _shapes_by_image(
     return shapes
 
 
-def _find_photo(name: PurePosixPath, namesakes: Sequence[Path], json_path: Path) -> Path:
-    found = [p for p in namesakes if p.parts[-len(name.parts) :] == name.parts] or namesakes
-    found = [p for p in found if p.is_relative_to(json_path.parent)] or found
-    if not found:
-        raise SldnetError(f"{json_path}: lists {name}, but there is no such photo")
-    if len(found) > 1:
-        raise SldnetError(f"{json_path}: {name} may be {found[0]} or {found[1]}; use --images")
-    return found[0]
-
-
-def _load(find_photo: partial[Path], image: Mapping[str, Any], shapes: list[Shape]) -> Annotated:
+def _load(
+    finder: PhotoFinder, listing: Listing, image: Mapping[str, Any], shapes: list[Shape]
+) -> Annotated:
     """COCO gives no depth order. The smaller of two shapes goes on top, as a belt on a dress."""
-    photo = find_photo()
-    height, width = int(image["height"]), int(image["width"])
+    photo = finder.find(listing)
+    height, width = whole_number(image, "height"), whole_number(image, "width")
     check_size(width, height, photo)
     regions = [(index, _runs(shape, height, width)) for index, shape in shapes]
     mask = np.zeros(width * height, np.uint8)

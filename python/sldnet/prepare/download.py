@@ -70,6 +70,10 @@ def open_download(
         raise SldnetError(f"{source}: no such file or folder")
     if source.is_dir():
         root = source
+    elif source.suffix.lower() == ".xml":
+        raise SldnetError(
+            f"{source}: no format reads XML; from CVAT, export Segmentation mask or COCO"
+        )
     elif source.suffix.lower() in ANNOTATION_SUFFIXES:
         root = source.parent
     else:
@@ -94,7 +98,7 @@ def _unpack(archive: Path, folder: Path) -> None:
     folder.mkdir()
     try:
         if zipfile.is_zipfile(archive):
-            with zipfile.ZipFile(archive) as zipped:
+            with _open_zip(archive) as zipped:
                 zipped.extractall(folder)  # It keeps every name inside the folder.
         else:
             _unpack_tar(archive, folder)
@@ -103,6 +107,14 @@ def _unpack(archive: Path, folder: Path) -> None:
             f"{archive}: not a whole zip or tar archive; download it again, "
             "or unpack it yourself and name the folder"
         ) from None
+
+
+def _open_zip(archive: Path) -> zipfile.ZipFile:
+    """The format's names are code page 437 unless flagged, but `zip` leaves UTF-8 unflagged."""
+    try:
+        return zipfile.ZipFile(archive, metadata_encoding="utf-8")
+    except UnicodeDecodeError:
+        return zipfile.ZipFile(archive)
 
 
 def _unpack_tar(archive: Path, folder: Path) -> None:

@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw
 
 from sldnet.console import warn
 from sldnet.errors import SldnetError
-from sldnet.files import read_json, read_lines
+from sldnet.files import as_stored, normal, read_json, read_lines
 from sldnet.images import IGNORE, check_size, open_image
 from sldnet.prepare.download import Download
 from sldnet.prepare.source import (
@@ -23,6 +23,7 @@ from sldnet.prepare.source import (
     is_background,
     split_named_by,
     unsplit_if_alone,
+    whole_number,
 )
 
 IGNORED = "__ignore__"
@@ -40,7 +41,7 @@ def read_labelme(download: Download) -> Source:
                 warn(f"{path}: holds no LabelMe shapes, so it is left out")
                 continue
             with expecting("LabelMe JSON", path):
-                names.update(shape["label"].strip() for shape in document["shapes"])
+                names.update(map(_label, document["shapes"]))
             paths.append(path)
         except SldnetError as error:
             errors.append(str(error))
@@ -65,15 +66,19 @@ def read_labelme(download: Download) -> Source:
 
 def _load(path: Path, index_of: Mapping[str, int], images: Path | None) -> Annotated:
     document = read_json(path)  # Again, since all the embedded photos may not fit in memory.
-    size = int(document["imageWidth"]), int(document["imageHeight"])
+    size = whole_number(document, "imageWidth"), whole_number(document, "imageHeight")
     check_size(*size, path)
     mask = Image.new("L", size)
     for shape in document["shapes"]:  # Later shapes paint over earlier ones.
-        _draw(ImageDraw.Draw(mask), shape, index_of[shape["label"].strip()], path)
+        _draw(ImageDraw.Draw(mask), shape, index_of[_label(shape)], path)
     if document.get("imageData"):
         return base64.b64decode(document["imageData"]), np.array(mask)
     name = Path(document["imagePath"].replace("\\", "/"))
-    return images / name.name if images else path.parent / name, np.array(mask)
+    return as_stored(images / name.name if images else path.parent / name), np.array(mask)
+
+
+def _label(shape: Mapping[str, Any]) -> str:
+    return normal(shape["label"].strip())
 
 
 def _draw(draw: ImageDraw.ImageDraw, shape: Mapping[str, Any], index: int, path: Path) -> None:

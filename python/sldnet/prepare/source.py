@@ -1,7 +1,7 @@
 """What every reader hands to the writer."""
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -46,6 +46,13 @@ def expecting(layout: str, origin: object) -> Iterator[None]:
         raise SldnetError(f"{origin}: not {layout}, since it lacks {error}") from None
     except (TypeError, ValueError, IndexError, AttributeError, OverflowError) as error:
         raise SldnetError(f"{origin}: not {layout} ({error})") from None
+
+
+def whole_number(record: Mapping[str, Any], key: str) -> int:
+    try:
+        return int(record[key])
+    except (TypeError, ValueError):
+        raise ValueError(f"its {key} is not a number") from None
 
 
 def is_background(label: str) -> bool:

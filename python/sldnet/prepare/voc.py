@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ImageOps
 
+from sldnet.console import warn
 from sldnet.dataset import check_labels, files_by_stem, match_stem
 from sldnet.dataset_masks import read_mask, refuse_lossy
 from sldnet.errors import SldnetError
@@ -29,7 +30,7 @@ VOC_LABELS = [
     *("chair", "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant"),
     *("sheep", "sofa", "train", "tvmonitor"),
 ]
-BLACK = (0, 0, 0)
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 
 
 def read_voc(download: Download) -> Source:
@@ -37,11 +38,9 @@ def read_voc(download: Download) -> Source:
     if len(roots) != 1:
         raise SldnetError(f"{download.source}: must hold one folder named SegmentationClass")
     root = roots.pop()
-    labelmap = root / "labelmap.txt"
-    standard = {name: _voc_colour(index) for index, name in enumerate(VOC_LABELS)}
-    colours = _read_labelmap(labelmap) if labelmap.exists() else standard
+    colours = _read_colours(root)
     labels = _background_first(colours)
-    check_labels(labels, labelmap)
+    check_labels(labels, root / "labelmap.txt")
     photo_folder = download.images or root / "JPEGImages"
     if not photo_folder.is_dir():
         raise SldnetError(f"{download.source}: has no JPEGImages; name the photos with --images")
@@ -70,6 +69,18 @@ def _voc_colour(index: int) -> Colour:
         sum((index >> (3 * place + channel) & 1) << (7 - place) for place in range(3))
         for channel in range(3)
     )
+
+
+def _read_colours(root: Path) -> dict[str, Colour]:
+    if (labelmap := root / "labelmap.txt").exists():
+        return _read_labelmap(labelmap)
+    names = VOC_LABELS
+    if (listed := root / "class_names.txt").exists():  # LabelMe's converter writes this.
+        names = read_lines(listed)
+        check_labels(names, listed)
+    else:
+        warn(f"{labelmap}: missing, so the labels are Pascal VOC's: {', '.join(names[1:4])} ...")
+    return {name: _voc_colour(index) for index, name in enumerate(names)}
 
 
 def _read_labelmap(path: Path) -> dict[str, Colour]:
@@ -108,21 +119,34 @@ def _read_splits(folder: Path, masks: dict[str, Path], errors: list[str]) -> dic
 
 
 def _read_colour_mask(path: Path, colours: dict[str, Colour], labels: list[str]) -> Mask:
+    """By its colours if all are labels', and else by the values of its one channel."""
     with open_image(path) as image:
         refuse_lossy(image, path)
         ImageOps.exif_transpose(image, in_place=True)
-        if image.mode in ("P", "RGB", "RGBA"):
-            label_of = {_voc_colour(IGNORE): IGNORE}
-            label_of |= {colours.get(name, BLACK): index for index, name in enumerate(labels)}
-            mask, unknown = _look_up(np.asarray(image.convert("RGB")), label_of)
-            if not unknown:
-                return mask
-            if image.mode != "P":
-                raise SldnetError(
-                    f"{path}: has the colour {','.join(map(str, unknown[0]))}, which is no "
-                    "label's; add it to labelmap.txt, or export the masks without smoothing"
-                )
-    # One channel: its values count the lines of labelmap.txt.
+        mode = image.mode
+        has_white = (
+            mode in ("1", "L") and WHITE in colours.values() and any(image.histogram()[255:])
+        )
+        if mode not in ("P", "RGB", "RGBA") and not has_white:
+            return _read_index_mask(path, colours, labels)
+        label_of = {_voc_colour(IGNORE): IGNORE}
+        label_of |= {colours.get(name, BLACK): index for index, name in enumerate(labels)}
+        by_colour, unknown = _look_up(np.asarray(image.convert("RGB")), label_of)
+    if not unknown:
+        return by_colour
+    if not mode.startswith("RGB"):
+        by_index = _read_index_mask(path, colours, labels)
+        # The palette is only for show, unless a label's colour in it contradicts its index.
+        if mode != "P" or ((by_colour == by_index) | (by_colour == IGNORE)).all():
+            return by_index
+    raise SldnetError(
+        f"{path}: has the colour {','.join(map(str, unknown[0]))}, which is no "
+        "label's; add it to labelmap.txt, or export the masks without smoothing"
+    )
+
+
+def _read_index_mask(path: Path, colours: dict[str, Colour], labels: list[str]) -> Mask:
+    """Its values count the lines of labelmap.txt."""
     names = list(colours) if labels[0] in colours else labels
     lookup = np.full(256, IGNORE, np.uint8)
     lookup[: len(names)] = [labels.index(name) for name in names]

@@ -15,7 +15,7 @@ from sldnet.dataset import SPLITS, check_labels, draw_splits
 from sldnet.dataset_check import raise_all
 from sldnet.dataset_masks import as_mask, fit_mask
 from sldnet.errors import SldnetError
-from sldnet.files import scratch_folder, sync_tree, visible_files, write_lines
+from sldnet.files import normal, scratch_folder, sync_tree, visible_files, write_lines
 from sldnet.images import mask_image, open_image, photo_digest, read_oriented_photo
 from sldnet.prepare.download import stays_inside
 from sldnet.prepare.label_table import LabelTable
@@ -46,8 +46,7 @@ def staged_dataset(out: Path) -> Iterator[Path]:
         for part in PARTS:
             if (out / part).exists() and not _is_same(staging / part, out / part):
                 raise SldnetError(
-                    f"{out / part}: already exists, with other contents; "
-                    f"choose another --out, or remove {out}"
+                    f"{out / part}: already exists, with other contents; choose another --out"
                 )
         for part in PARTS:
             if not (out / part).exists():
@@ -58,7 +57,7 @@ def write_dataset(source: Source, folder: Path, table: LabelTable | None, seed: 
     """Photos are copied byte for byte. Every bad item is told at once."""
     if len(source.labels) < 2:  # The errors may be why.
         raise_all(source.errors, source.name)
-    check_labels(source.labels, source.name)
+    check_labels(list(map(normal, source.labels)), source.name)
     labels, lookup = table.apply(source.labels) if table else (source.labels, None)
     if not source.items and not source.errors:
         raise SldnetError(f"{source.name}: holds no annotated photo")
@@ -79,7 +78,7 @@ def write_dataset(source: Source, folder: Path, table: LabelTable | None, seed: 
 
 
 def _bad_stems(items: Sequence[Item]) -> Iterator[str]:
-    counts = Counter(item.stem for item in items)
+    counts = Counter(normal(item.stem) for item in items)
     for item in items:
         parts = PurePosixPath(item.stem).parts
         is_hidden = not parts or any(part.startswith(".") for part in parts)
@@ -88,8 +87,8 @@ def _bad_stems(items: Sequence[Item]) -> Iterator[str]:
         )
         if is_hidden or not fits_a_line or not stays_inside(item.stem):
             yield f"{item.origin}: {item.stem!r} cannot be a photo's name in a dataset; rename it"
-        elif counts[item.stem] > 1:
-            yield f"{item.origin}: {counts[item.stem]} photos have the stem {item.stem!r}"
+        elif (count := counts[normal(item.stem)]) > 1:
+            yield f"{item.origin}: {count} photos have the stem {item.stem!r}; rename or remove one"
 
 
 def _write_item(

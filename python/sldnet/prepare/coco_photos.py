@@ -1,0 +1,77 @@
+"""Which file each of COCO's `file_name`s means. Exports often keep the name but not the folder."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+
+from sldnet.errors import SldnetError
+from sldnet.files import normal
+from sldnet.prepare.download import stays_inside
+from sldnet.prepare.source import split_named_by
+
+
+@dataclass(frozen=True)
+class Listing:
+    """A photo as a JSON file names it."""
+
+    json_path: Path
+    name: PurePosixPath
+    split: str | None
+
+    @classmethod
+    def of(cls, json_path: Path, file_name: str, split: str | None) -> "Listing":
+        name = PurePosixPath(file_name.replace("\\", "/"))
+        is_relative = stays_inside(str(name)) and ":" not in name.parts[0]
+        return cls(json_path, name if is_relative else PurePosixPath(name.name), split)
+
+    def fit(self, photo: Path) -> tuple[bool, ...]:
+        """The signs that a photo of the same name is this one, the strongest first."""
+        return (
+            normal(f"/{photo.as_posix()}").endswith(normal(f"/{self.name}")),
+            photo.is_relative_to(self.json_path.parent),
+            self.split is not None and split_named_by(Path(photo.parent.name)) == self.split,
+        )
+
+
+class PhotoFinder:
+    """Gives each listing the file that fits it best, unless another listing has a better claim."""
+
+    def __init__(self, photos: Iterable[Path], listings: Iterable[Listing]) -> None:
+        namesakes: dict[str, list[Path]] = {}
+        for photo in photos:
+            namesakes.setdefault(normal(photo.name), []).append(photo)
+        self._found = {x: _best(x, namesakes.get(normal(x.name.name), [])) for x in listings}
+        self._claims: dict[Path, list[Listing]] = {}
+        for listing, found in self._found.items():
+            if len(found) == 1:
+                self._claims.setdefault(found[0], []).append(listing)
+
+    def find(self, listing: Listing) -> Path:
+        found, path, name = self._found[listing], listing.json_path, listing.name
+        if len(found) > 1:
+            raise SldnetError(f"{path}: {name} may be {found[0]} or {found[1]}; use --images")
+        if not found or any(_yields(listing, rival, found[0]) for rival in self._claims[found[0]]):
+            raise SldnetError(f"{path}: lists {name}, but there is no such photo")
+        return found[0]
+
+
+def _best(listing: Listing, namesakes: Sequence[Path]) -> list[Path]:
+    if len(namesakes) < 2:
+        return list(namesakes)
+    fits = [listing.fit(photo) for photo in namesakes]
+    best = max(fits)
+    found = [photo for photo, fit in zip(namesakes, fits, strict=True) if fit == best]
+    return [photo for photo in found if not _is_imported(photo)] or found
+
+
+def _yields(listing: Listing, rival: Listing, photo: Path) -> bool:
+    """Two JSON files may list one photo. Two names for one photo are a sign that one is lost."""
+    if listing == rival:
+        return False
+    ours, theirs = listing.fit(photo), rival.fit(photo)
+    return ours < theirs or (ours == theirs and not ours[0] and listing.name != rival.name)
+
+
+def _is_imported(photo: Path) -> bool:
+    """Whether it lies in a dataset folder, as the copies from an earlier import do."""
+    return any((f / "labels.txt").exists() and (f / "masks").is_dir() for f in photo.parents)
