@@ -46,16 +46,23 @@ def test_rows_match_test_net_and_a_second_call_only_adds_what_is_new(project, ca
     monkeypatch.delattr(ablation, "evaluate")
     assert sldnet(*COMMAND, "--seeds", 3, "--variants", "baseline", "both-masks") == 0
 
+    Path("table/ablation.csv").write_text(before, encoding="utf-8-sig", newline="\r\n")
+    Path(model).unlink()
+    assert "is gone, but" in refusal(capsys, *COMMAND, "--seeds", 3, "--variants", "baseline")
+    assert Path("table/ablation.csv").read_text(encoding="utf-8-sig") == before
+
 
 def test_the_table_gives_means_and_half_ranges():
     def row(seed, accuracy):
         scores = {"accuracy": accuracy, "mean_iou": 20, "foreground_iou": None}
         crf = {f"crf_{name}": value and value + 1 for name, value in scores.items()}
-        return {"variant": "both", "seed": seed, "minutes": 2} | scores | crf
+        return {"variant": "both", "seed": seed, "minutes": 2, "split": "val"} | scores | crf
 
     assert list(ablation.table([row(0, 80), row(1, 83)]))[2:] == [
         "| both | 81.50 ± 1.50 | 20.00 ± 0.00 |  | 2.00 ± 0.00 | 2 |",
         "| both + CRF | 82.50 ± 1.50 | 21.00 ± 0.00 |  | 2.00 ± 0.00 | 2 |",
+        "",
+        "Scored on the val split.",
     ]
 
 

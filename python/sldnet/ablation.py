@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sldnet.dataset import Dataset
+from sldnet.errors import SldnetError
 from sldnet.evaluate import evaluate, samples_to_score
 from sldnet.files import (
     locked,
     not_ours,
     read_json,
     read_lines,
+    read_text,
     write_csv,
     write_json,
     write_lines,
@@ -75,10 +77,18 @@ def ablate(
     rows: list[Row] = []
     with locked(out):
         for path, start in ((csv_path, CSV_START), (table_path, TABLE_START)):
-            if path.exists() and not path.read_bytes().startswith(start.encode()):
+            if path.exists() and not read_text(path).startswith(start):
                 raise not_ours(path)
         earlier = _earlier_runs(csv_path)
-        for seed, name in dict.fromkeys([*earlier, *itertools.product(seeds, variants)]):
+        asked = list(itertools.product(seeds, variants))
+        for run in earlier:
+            model = RunFolder(run_folder(out, *run)).model
+            if run not in asked and not model.exists():
+                raise SldnetError(
+                    f"{model}: is gone, but {csv_path} has its row; delete that row, "
+                    "or name its variant and seed to train it again"
+                )
+        for seed, name in dict.fromkeys([*earlier, *asked]):
             say(f"== {name}, seed {seed}")
             variant = VARIANTS[name]
             outcome = train_on_dataset(
@@ -107,15 +117,13 @@ def run_folder(out: Path, seed: int, variant: str) -> Path:
 
 
 def _earlier_runs(csv_path: Path) -> list[tuple[int, str]]:
-    """The seed and variant of each row whose run is still there."""
+    """The seed and variant of each row."""
     rows = csv.DictReader(read_lines(csv_path) if csv_path.exists() else [], restval="")
-    runs = [
+    return [
         (int(row["seed"]), row["variant"])
         for row in rows
         if row["variant"] in VARIANTS and row["seed"].isdecimal()
     ]
-    folders = {run: RunFolder(run_folder(csv_path.parent, *run)) for run in runs}
-    return [run for run, folder in folders.items() if folder.model.exists()]
 
 
 def table(rows: Sequence[Row]) -> Iterator[str]:
@@ -135,6 +143,8 @@ def table(rows: Sequence[Row]) -> Iterator[str]:
         for title, prefix in ((name, ""), (f"{name} + CRF", "crf_")):
             cells = [cell(runs, prefix + score) for score in SCORES]
             yield f"| {' | '.join([title, *cells, cell(runs, 'minutes')])} | {len(runs)} |"
+    yield ""
+    yield f"Scored on the {rows[0]['split']} split."
 
 
 def _measures(outcome: Outcome, dataset: Dataset, split: str) -> Row:
