@@ -7,7 +7,10 @@ from colour_model import COLOURS, LABELS, outfit, write_model
 from PIL import Image
 from small_datasets import refusal, save, sldnet
 
+from sldnet.dataset import Dataset
 from sldnet.images import IGNORE
+from sldnet.train.identity import sample_digests
+from sldnet.train.run_folder import RunFolder
 
 
 def write_dataset(folder, labels=LABELS, lookup=(0, 1, 2, 3)):
@@ -50,6 +53,25 @@ def test_it_scores_the_test_split_of_the_models_own_dataset(model, tmp_path, cap
     assert scored(model, "--save-masks", tmp_path / "masks") == scores
 
 
+def test_a_training_photo_that_a_new_split_holds_out_is_not_scored(model, tmp_path, capsys):
+    shop, run = Dataset.open(tmp_path / "shop"), RunFolder(tmp_path / "run")
+    run.commit_to({}, sample_digests(shop, {"train": shop.split("train")}))
+    model.rename(run.model)
+
+    def stems(train, test, *options):
+        (shop.folder / "train.txt").write_text("\n".join(train))
+        (shop.folder / "test.txt").write_text("\n".join(test))
+        return [photo["stem"] for photo in scored(run.model, *options)["by_photo"]]
+
+    assert stems("c", "ab", "--split", "train") == ["c"]
+    assert stems("a", "bc") == ["b"]
+    assert "left out 1 test photo that" in capsys.readouterr().err
+    (shop.folder / "test.txt").write_text("c")
+    assert "trained on all its test photos" in refusal(capsys, "test", "--weights", run.model)
+    save(shop.folder / "images/c.png", outfit(1, 6)[0])
+    assert stems("a", "bc") == ["b", "c"]
+
+
 def test_the_crf_helps(model):
     assert scored(model, "--crf")["foreground_iou"] > scored(model)["foreground_iou"]
 
@@ -78,9 +100,14 @@ def test_a_label_that_the_model_lacks_is_refused_or_missed(model, tmp_path, caps
 
 def test_nothing_of_the_users_is_overwritten(model, tmp_path, capsys):
     truth = (tmp_path / "shop/masks/a.png").read_bytes()
-    for option, path in [("--save-masks", "shop/masks"), ("--json", "shop/labels.txt")]:
-        message = refusal(capsys, "test", "--weights", model, option, tmp_path / path)
-        assert "this command did not write it" in message
+    shutil.copytree(tmp_path / "shop/masks", tmp_path / "mine")
+    for option, path, cause in [
+        ("--save-masks", "shop/masks", "is part of the dataset"),
+        ("--save-masks", "shop/images/guesses", "is part of the dataset"),
+        ("--save-masks", "mine", "this command did not write it"),
+        ("--json", "shop/labels.txt", "this command did not write it"),
+    ]:
+        assert cause in refusal(capsys, "test", "--weights", model, option, tmp_path / path)
     assert (tmp_path / "shop/masks/a.png").read_bytes() == truth
 
 

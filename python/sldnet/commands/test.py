@@ -41,6 +41,7 @@ def run(args: argparse.Namespace) -> None:
     from sldnet.model import Model
     from sldnet.predict import Predictor
     from sldnet.report import check_replaceable_report, write_report
+    from sldnet.train.held_out import without_training_photos
     from sldnet.train.run_folder import RunFolder
 
     if args.json:
@@ -55,8 +56,17 @@ def run(args: argparse.Namespace) -> None:
             f"{', '.join(map(repr, unknown))}. Merge or drop those with `prepare_dataset.py "
             "folder DIR --labels TABLE`, or count them as missed with --other-labels"
         )
-    photos = counted(len(samples_to_score(dataset, args.split)), f"{args.split} photo")
+    for part in (dataset.folder / "images", dataset.folder / "masks"):
+        if args.save_masks and args.save_masks.resolve().is_relative_to(part.resolve()):
+            raise SldnetError(
+                f"{args.save_masks}: is part of the dataset; save the masks elsewhere"
+            )
+    samples_to_score(dataset, args.split)
     check_dataset(dataset, [args.split])
+    run = RunFolder.holding(args.weights)
+    if run and args.split != "train":
+        dataset = without_training_photos(dataset, args.split, run)
+    photos = counted(len(dataset.split(args.split)), f"{args.split} photo")
     with locked(args.save_masks) if args.save_masks else nullcontext():
         predictor = Predictor(model)
         scores = evaluate(predictor, dataset, args.split, args.crf, save_masks=args.save_masks)
@@ -64,7 +74,6 @@ def run(args: argparse.Namespace) -> None:
         setting = {"weights": str(args.weights), "dataset": dataset.name, "split": args.split}
         write_json(args.json, setting | {"crf": args.crf} | scores.to_json())
     if args.report:
-        run = RunFolder.holding(args.weights)
         write_report(args.report, predictor, dataset, args.split, scores, crf=args.crf, run=run)
     print(f"{args.weights} on {dataset.name}: {photos}{', with the CRF' * args.crf}\n")
     print(scores.table())

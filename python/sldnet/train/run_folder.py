@@ -79,6 +79,11 @@ class RunFolder:
         record = self._record()
         return record["settings"] if record and (self.snapshots() or self.model.exists()) else {}
 
+    def file_digests(self) -> Mapping[str, object]:
+        """Of the data that the run was started with, as `sample_digests` names them."""
+        record = self._record()
+        return record["files"] if record else {}
+
     def commit_to(self, settings: Mapping[str, object], files: Mapping[str, str]) -> None:
         """Records a new run's settings and data, or refuses to resume a run that had others."""
         old = self._record()

@@ -1,0 +1,20 @@
+"""Keeping a run's training photos out of its scores, when the dataset has been split again."""
+
+from dataclasses import replace
+
+from sldnet.console import counted, warn
+from sldnet.dataset import Dataset
+from sldnet.errors import SldnetError
+from sldnet.train.identity import was_trained_on
+from sldnet.train.run_folder import RunFolder
+
+
+def without_training_photos(dataset: Dataset, split: str, run: RunFolder) -> Dataset:
+    digests, samples = run.file_digests(), dataset.split(split)
+    unseen = [sample for sample in samples if not was_trained_on(dataset, sample, digests)]
+    if not unseen:
+        raise SldnetError(f"{dataset.folder}: {run.path} was trained on all its {split} photos")
+    if seen := len(samples) - len(unseen):
+        photos = counted(seen, f"{split} photo")
+        warn(f"{dataset.folder}: left out {photos} that {run.path} was trained on")
+    return replace(dataset, splits={**dataset.splits, split: unseen})
