@@ -78,3 +78,9 @@ def test_overlay_tints_only_the_garments():
     photo, mask = random_photo(0), random_mask(0)
     expected = np.where(mask[..., None] > 0, 0.4 * photo + 0.6 * palette()[mask], photo)
     np.testing.assert_allclose(overlay(photo, mask), expected, atol=1)
+
+
+@pytest.mark.parametrize("white", [1, 255])
+def test_a_float_photo_may_run_to_one_or_to_255(tmp_path, white):
+    path = save(tmp_path / "a.tif", np.float32([[0, 0.2, 1]]) * white)
+    assert read_photo(path)[0, :, 0].tolist() == [0, 51, 255]

@@ -11,12 +11,12 @@ import pytest
 from colour_model import COLOURS, LABELS, agreement, outfit, write_model
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, PngImagePlugin
 from scipy.special import softmax
 from small_datasets import exif, save, sldnet
 
 from sldnet import Segmenter, SldnetError
-from sldnet.images import palette
+from sldnet.images import palette, read_note
 from sldnet.segment.cutout import cut_out
 from sldnet.segment.plan import file_names
 from sldnet.segment.result import main_colour
@@ -72,6 +72,17 @@ def test_any_shape(weights, shape, crf):
 def test_an_array_of_another_kind_is_refused(segmenter, array):
     with pytest.raises(SldnetError, match="photo"):
         segmenter(array)
+
+
+def test_other_mistakes_raise_our_error_too(segmenter, weights, tmp_path):
+    path = save(tmp_path / "cut.jpg", PHOTO)
+    path.write_bytes(path.read_bytes()[:900])
+    for photo, cause in [(Image.open(path), "cut.jpg: damaged"), (b"", "bytes"), ([path], "list")]:
+        with pytest.raises(SldnetError, match=cause):
+            segmenter(photo)
+    for options in ({"only": [1]}, {"gpu": 999}):
+        with pytest.raises(SldnetError):
+            Segmenter(weights, **options)
 
 
 def test_garments_are_described(segmenter):
@@ -165,6 +176,59 @@ def test_a_bad_file_is_told_and_the_next_run_does_only_what_is_left(segment):
     assert agreement(Image.open("out/a.png"), MASK[::-1]) > 0.98
     shutil.move("in", "moved")
     assert segment("moved") == (0, "out: 0 photos segmented, 3 done before\n")
+    save(Path("moved/a.jpg"), PHOTO)
+    assert segment("moved") == (0, "out: 1 photo segmented, 2 done before\n")
+
+
+def test_the_json_follows_a_moved_photo(segment):
+    save(Path("a.jpg"), PHOTO)
+    segment("a.jpg", "--json")
+    before = json.loads(Path("out/a.json").read_text()), np.array(Image.open("out/a.png"))
+    Path("a.jpg").rename("a.jpeg")
+    assert "1 done before" in segment("a.jpeg", "--json")[1]
+    assert json.loads(Path("out/a.json").read_text()) == before[0] | {"photo": "a.jpeg"}
+    np.testing.assert_array_equal(Image.open("out/a.png"), before[1])
+
+
+def test_earlier_extras_never_disagree_with_a_new_mask(segment):
+    save(Path("a.jpg"), PHOTO)
+    segment("a.jpg", "--json", "--overlay", "--cutouts")
+    overlay = Path("out/a.overlay.jpg").read_bytes()
+    assert segment("a.jpg", "--only", "dress")[0] == 0
+    assert [g["label"] for g in json.loads(Path("out/a.json").read_text())["garments"]] == ["dress"]
+    assert names_in("out/a.cutouts") == ["dress.png"]
+    assert Path("out/a.overlay.jpg").read_bytes() != overlay
+
+
+def save_with_comment(image, path, comment):
+    chunks = PngImagePlugin.PngInfo()
+    chunks.add_text("comment", comment)
+    image.save(path, pnginfo=chunks)
+
+
+@pytest.mark.parametrize("name", ["out/a.png", "out/a.cutouts/dress.png"])
+def test_a_result_that_the_user_corrected_is_kept(segment, name):
+    save(Path("a.jpg"), PHOTO)
+    segment("a.jpg", "--cutouts")
+    image = Image.open(name)
+    save_with_comment(
+        image.transform(image.size, 0, (1, 0, 3, 0, 1, 0)), name, image.info["comment"]
+    )
+    corrected = Path(name).read_bytes()
+    Path("a.jpg").rename("a.jpeg")
+    assert "1 done before" in segment("a.jpeg", "--cutouts")[1]
+    status, printed = segment("a.jpeg", "--cutouts", "--crf")
+    assert status == 1 and f"{name}: was edited" in printed
+    assert Path(name).read_bytes() == corrected
+
+
+def test_a_mask_whose_note_has_no_digest_of_its_pixels_is_still_ours(segment):
+    save(Path("a.jpg"), PHOTO)
+    segment("a.jpg")
+    mask = Path("out/a.png")
+    save_with_comment(Image.open(mask).copy(), mask, f"sldnet: {read_note(mask)}")
+    assert "1 done before" in segment("a.jpg")[1]
+    assert segment("a.jpg", "--crf") == (0, "out: 1 photo segmented\n")
 
 
 def test_other_settings_redo_the_work(segment):
@@ -196,15 +260,19 @@ def test_results_among_the_photos_replace_none_and_are_not_segmented(segment):
     assert "2 done before" in segment("out", "--overlay", "--cutouts")[1]
     assert names_in("out") == written and "a.png.png" in written
     assert Path("out/a.png").read_bytes() == before
+    assert "2 done before" in segment(*Path("out").glob("*.*g"), "--overlay", "--cutouts")[1]
+    assert names_in("out") == written
+    assert segment("out", "--out", "other") == (0, "other: 2 photos segmented\n")
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.json", "a.overlay.jpg", "labels.txt"])
-def test_a_file_of_the_users_is_not_overwritten(segment, name):
+@pytest.mark.parametrize("text", ["mine", '{"garments": ["mine"], "sku": 5}'])
+def test_a_file_of_the_users_is_not_overwritten(segment, name, text):
     save(Path("a.jpg"), PHOTO)
     Path("out").mkdir()
-    Path("out", name).write_text("mine")
+    Path("out", name).write_text(text)
     status, printed = segment("a.jpg", "--json", "--overlay")
-    assert status == 1 and name in printed and Path("out", name).read_text() == "mine"
+    assert status == 1 and name in printed and Path("out", name).read_text() == text
 
 
 @settings(max_examples=100)

@@ -27,6 +27,7 @@ IGNORE = 255
 MAX_LABELS = 255
 MAX_PIXELS = 150_000_000
 NOTE_PREFIX = "sldnet: "
+SEAL_PREFIX = " #"  # After a note, before the digest that shows whether the pixels were edited.
 PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".heic", ".heif", ".avif"}
     | {".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm"}
@@ -35,6 +36,8 @@ PHOTO_SUFFIXES = frozenset(
 pillow_heif.register_heif_opener()
 # Pillow starts to warn below our own limit.
 warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+# Viewers too show a photo with damaged EXIF as it is stored.
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
 
 
 def is_photo(path: Path) -> bool:
@@ -53,10 +56,16 @@ def check_size(width: int, height: int, name: object) -> None:
 @contextmanager
 def open_image(path: Path, content: bytes | None = None) -> Iterator[Image.Image]:
     """Opens a file, or its `content`, without decoding it. What goes wrong inside names it."""
+    with decoding(path), Image.open(path if content is None else io.BytesIO(content)) as image:
+        check_size(*image.size, path)
+        yield image
+
+
+@contextmanager
+def decoding(path: Path | str) -> Iterator[None]:
+    """Turns Pillow's errors into one that names the file."""
     try:
-        with Image.open(path if content is None else io.BytesIO(content)) as image:
-            check_size(*image.size, path)
-            yield image
+        yield
     except Image.DecompressionBombError:
         raise SldnetError(f"{path}: over the limit of {MAX_PIXELS // 10**6} megapixels") from None
     except UnidentifiedImageError:
@@ -83,6 +92,8 @@ def to_rgb(image: Image.Image) -> Photo:
     """8-bit RGB from any mode. What is transparent lies on white, as on a shop's page."""
     if image.mode.startswith("I"):  # Pillow would clip 16-bit grey rather than scale it.
         image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
+    if image.mode == "F" and (values := np.asarray(image)).max() <= 1:
+        image = Image.fromarray(np.rint(255 * values.clip(0)).astype(np.uint8))
     if image.has_transparency_data:
         layer = image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")
@@ -110,7 +121,7 @@ def write_png(path: Path, image: Image.Image, note: str | None = None) -> None:
     """Writes a PNG, whole or not at all. A `note` marks it as a result that we may replace."""
     chunks = PngImagePlugin.PngInfo()
     if note is not None:
-        chunks.add_text("comment", NOTE_PREFIX + note)
+        chunks.add_text("comment", NOTE_PREFIX + note + SEAL_PREFIX + _seal(image))
     with atomic_file(path) as temporary:
         # Several times as fast as zlib's usual search, for files that are little larger.
         image.save(temporary, "PNG", pnginfo=chunks, compress_type=zlib.Z_RLE)
@@ -125,17 +136,37 @@ def write_jpeg(path: Path, image: Image.Image, note: str) -> None:
 
 def read_note(path: Path) -> str | None:
     """The note of a result that we wrote, or None for any other file."""
-    try:
-        with open_image(path) as image:
-            comment = os.fsdecode(image.info.get("comment", ""))
-    except SldnetError:
-        return None
+    comment = _comment(path).partition(SEAL_PREFIX)[0]
     return comment.removeprefix(NOTE_PREFIX) if comment.startswith(NOTE_PREFIX) else None
 
 
+def is_edited(path: Path) -> bool:
+    """Whether a PNG of ours has other pixels than we gave it. Editors keep the note."""
+    if not (seal := _comment(path).partition(SEAL_PREFIX)[2]):
+        return False
+    with open_image(path) as image:
+        return _seal(image) != seal
+
+
 def check_replaceable_image(path: Path) -> None:
-    if path.exists() and read_note(path) is None:
+    if not path.exists():
+        return
+    if read_note(path) is None:
         raise not_ours(path)
+    if is_edited(path):
+        raise SldnetError(f"{path}: was edited since it was written; move it, or write elsewhere")
+
+
+def _comment(path: Path) -> str:
+    try:
+        with open_image(path) as image:
+            return os.fsdecode(image.info.get("comment", ""))
+    except SldnetError:
+        return ""
+
+
+def _seal(image: Image.Image) -> str:
+    return f"{zlib.crc32(image.tobytes()):08x}"
 
 
 def mask_image(mask: Mask) -> Image.Image:

@@ -44,7 +44,8 @@ def run(args: argparse.Namespace) -> int | None:
 def _segment(args: argparse.Namespace, ranks: Ranks) -> int:
     from sldnet.console import counted
     from sldnet.segment import Segmenter
-    from sldnet.segment.batch import Extras, segment_files
+    from sldnet.segment.batch import segment_files
+    from sldnet.segment.outputs import Extras
 
     segmenter = Segmenter(args.weights, crf=args.crf, only=args.only, gpu=args.gpu)
     extras = Extras(args.overlay, args.cutouts, args.json)

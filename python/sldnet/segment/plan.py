@@ -67,18 +67,23 @@ def file_names(labels: Sequence[str]) -> dict[str, str]:
 
 
 def _photos_in(given: Path, out: Path) -> Iterator[tuple[Path, PurePosixPath]]:
-    """Each photo, with its name below `given`."""
+    """Each photo, with its name below `given`. Earlier results are not photos."""
     if given.is_dir():
-        results = f"{out.resolve()}{os.sep}"
         for path in filter(is_photo, visible_files(given)):
-            if not _place(path).startswith(results) or read_note(path) is None:
+            if not _is_result(path):
                 yield path, PurePosixPath(path.relative_to(given))
     elif not given.exists():
         raise SldnetError(f"{given}: no such file or folder")
+    elif Path(_place(given)).is_relative_to(out.resolve()) and _is_result(given):
+        return  # A shell's *.jpg names them too.
     elif is_photo(given) or _opens(given):
         yield given, PurePosixPath(given.name)
     else:
         warn(f"{given}: not a photo, so it is passed over")
+
+
+def _is_result(path: Path) -> bool:
+    return path.name.endswith((MASK, OVERLAY)) and read_note(path) is not None
 
 
 def _stem(name: PurePosixPath) -> str:

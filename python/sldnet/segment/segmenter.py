@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+import caffe
 import numpy as np
 from caffe.proto.caffe_pb2 import NetParameter
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from sldnet.caffemodel import Array
 from sldnet.crf import DEFAULT, refined_mask
 from sldnet.device import on_device
 from sldnet.errors import SldnetError
-from sldnet.images import Photo, check_size, read_photo, to_rgb
+from sldnet.images import Photo, check_size, decoding, read_photo, to_rgb
 from sldnet.model import Model
 from sldnet.predict import Predictor, prepare
 from sldnet.segment.result import Segmentation
@@ -91,8 +92,11 @@ class Segmenter:
         self, model: Model, crf: bool, only: list[int] | None, gpu: int | None = None
     ) -> None:
         self.labels, self._crf, self._only = model.labels, crf, only
-        with on_device(gpu):
-            self._predictor = Predictor(model)
+        try:
+            with on_device(gpu):
+                self._predictor = Predictor(model)
+        except caffe.Error as error:
+            raise SldnetError(str(error)) from None
 
 
 def _chosen(only: str | Iterable[str], labels: Sequence[str]) -> list[int]:
@@ -103,7 +107,7 @@ def _chosen(only: str | Iterable[str], labels: Sequence[str]) -> list[int]:
 
     chosen = set()
     for text in [only] if isinstance(only, str) else only:
-        rest = parts(text)
+        rest = parts(str(text))
         while rest:
             fitting = [name for name in labels if parts(name) == rest[: len(parts(name)) or 1]]
             if not fitting:
@@ -120,9 +124,12 @@ def _chosen(only: str | Iterable[str], labels: Sequence[str]) -> list[int]:
 def _as_photo(photo: PhotoLike) -> Photo:
     if isinstance(photo, Image.Image):
         check_size(*photo.size, "the image")
-        return to_rgb(ImageOps.exif_transpose(photo))
-    if not isinstance(photo, np.ndarray):
+        with decoding(getattr(photo, "filename", "") or "the image"):
+            return to_rgb(ImageOps.exif_transpose(photo))
+    if isinstance(photo, str | os.PathLike):
         return read_photo(Path(photo))
+    if not isinstance(photo, np.ndarray):
+        raise SldnetError(f"a photo is a path, a PIL image or an array, not {type(photo).__name__}")
     if photo.dtype != np.uint8 or photo.ndim < 2 or photo.shape[2:] not in [(), (3,), (4,)]:
         raise SldnetError(
             f"a photo is an array of uint8, height x width x RGB, not {photo.dtype} {photo.shape}"
