@@ -13,7 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, PngImagePlugin
 from scipy.special import softmax
-from small_datasets import exif, save, sldnet
+from small_datasets import contents, exif, save, sldnet
 
 from sldnet import Segmenter, SldnetError
 from sldnet.images import palette, read_note
@@ -190,14 +190,21 @@ def test_the_json_follows_a_moved_photo(segment):
     np.testing.assert_array_equal(Image.open("out/a.png"), before[1])
 
 
-def test_earlier_extras_never_disagree_with_a_new_mask(segment):
+def test_extras_that_were_not_asked_for_stay_and_are_told(segment):
     save(Path("a.jpg"), PHOTO)
     segment("a.jpg", "--json", "--overlay", "--cutouts")
-    overlay = Path("out/a.overlay.jpg").read_bytes()
-    assert segment("a.jpg", "--only", "dress")[0] == 0
-    assert [g["label"] for g in json.loads(Path("out/a.json").read_text())["garments"]] == ["dress"]
-    assert names_in("out/a.cutouts") == ["dress.png"]
-    assert Path("out/a.overlay.jpg").read_bytes() != overlay
+    before = contents(Path("out"))
+    assert "earlier results lie beside 1 new mask" in segment("a.jpg", "--only", "dress")[1]
+    assert [p for p, data in contents(Path("out")).items() if data != before[p]] == [Path("a.png")]
+    assert segment("out/a.cutouts/dress.png") == (0, "out: 1 photo segmented\n")
+
+
+def test_a_photo_is_still_known_after_its_copy_was_seen(segment):
+    save(Path("in/a.jpg"), PHOTO)
+    shutil.copytree("in", "copy")
+    assert segment("in")[0] == segment("copy")[0] == 0
+    save(Path("in/a.jpg"), PHOTO[::-1])
+    assert segment("in") == (0, "out: 1 photo segmented\n")
 
 
 def save_with_comment(image, path, comment):

@@ -42,7 +42,7 @@ def run(args: argparse.Namespace) -> int | None:
 
 
 def _segment(args: argparse.Namespace, ranks: Ranks) -> int:
-    from sldnet.console import counted
+    from sldnet.console import counted, warn
     from sldnet.segment import Segmenter
     from sldnet.segment.batch import segment_files
     from sldnet.segment.outputs import Extras
@@ -50,6 +50,11 @@ def _segment(args: argparse.Namespace, ranks: Ranks) -> int:
     segmenter = Segmenter(args.weights, crf=args.crf, only=args.only, gpu=args.gpu)
     extras = Extras(args.overlay, args.cutouts, args.json)
     tally = segment_files(segmenter, args.inputs, args.out, extras, ranks)
+    if tally.with_leftovers:
+        warn(
+            f"{args.out}: earlier results lie beside {counted(tally.with_leftovers, 'new mask')}, "
+            "and may not fit; --overlay, --cutouts and --json make them again"
+        )
     summary = [f"{counted(tally.written, 'photo')} segmented"]
     summary += [f"{tally.already_done} done before"] if tally.already_done else []
     summary += [f"{tally.failed} failed"] if tally.failed else []

@@ -29,10 +29,15 @@ class Tally:
     written: int = 0
     already_done: int = 0
     failed: int = 0
+    with_leftovers: int = 0
 
 
 class Failure(NamedTuple):
     message: str
+
+
+class Written(NamedTuple):
+    has_leftovers: bool
 
 
 class AlreadyDone:
@@ -70,6 +75,7 @@ def _segment_share(segmenter: Segmenter, extras: Extras, jobs: list[Job], ranks:
             tally.already_done += 1
         else:
             tally.written += 1
+            tally.with_leftovers += outcome.has_leftovers
     return tally
 
 
@@ -77,7 +83,7 @@ class _Pipeline:
     def __init__(self, segmenter: Segmenter, extras: Extras) -> None:
         self._segmenter, self._outputs = segmenter, Outputs(segmenter, extras)
 
-    def run(self, jobs: Iterable[Job]) -> Iterator[Stopped | None]:
+    def run(self, jobs: Iterable[Job]) -> Iterator[Stopped | Written]:
         """The net stays on the calling thread, so that it has one team of threads, not several."""
         read = thread_map(_step(self._read), jobs)
         return thread_map(_step(self._write), map(_step(self._segment), read))
@@ -93,8 +99,10 @@ class _Pipeline:
         job, note, photo, prepared = read
         return job, note, self._segmenter.finish(photo, prepared)
 
-    def _write(self, segmented: tuple[Job, Note, Segmentation]) -> None:
-        self._outputs.write(*segmented)
+    def _write(self, segmented: tuple[Job, Note, Segmentation]) -> Written:
+        job, note, found = segmented
+        self._outputs.write(job, note, found)
+        return Written(self._outputs.has_leftovers(job))
 
 
 def _step(

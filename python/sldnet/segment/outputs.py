@@ -46,7 +46,7 @@ class Note(NamedTuple):
     """Digests of what a mask was made from."""
 
     content: str
-    place: str
+    places: str  # Where the photo has been seen, with commas between.
     settings: str
 
 
@@ -71,44 +71,55 @@ class Outputs:
             raise not_ours(path)
         old = Note(*words) if len(words := text.split()) == len(note) else Note("", "", "")
         # The same photo has kept its bytes, if it was moved, or its place, if it was edited.
-        if old.content != note.content and old.place != note.place:
+        has_moved = note.places not in old.places.split(",")
+        if old.content != note.content and has_moved:
             raise SldnetError(f"{job.photo}: {path} is another photo's mask; use another --out")
         is_current = (old.content, old.settings) == (note.content, note.settings)
         if not is_current or not all(job.result(s).exists() for s in self._extras.suffixes()):
             check_replaceable_image(path)
             return False
-        if old.place != note.place:
-            _follow_move(job, note)
+        if has_moved:
+            _follow_move(job, note._replace(places=f"{old.places},{note.places}"))
         return True
 
     def write(self, job: Job, note: Note, found: Segmentation) -> None:
-        """Extras from an earlier command are made again, so that none disagrees with the mask."""
-        overlay, json, cutouts = map(job.result, (OVERLAY, JSON, CUTOUTS))
-        old_cutouts = [path for path in cutouts.glob("*.png") if read_note(path) == "cut-out"]
-        for path in old_cutouts:
-            check_replaceable_image(path)
-        has_json = _our_json(json) is not None
-        if self._extras.json and not has_json and json.exists() and json.stat().st_size:
-            raise not_ours(json)
-        if self._extras.overlay or read_note(overlay) is not None:
-            check_replaceable_image(overlay)
-            write_jpeg(overlay, found.overlay(), "overlay")
-        if self._extras.json or has_json:
-            height, width = found.mask.shape
-            document = {"photo": str(job.photo), "width": width, "height": height}
-            write_json(json, document | {"garments": [*map(asdict, found.garments)]})
-        if self._extras.cutouts or old_cutouts:
-            for path in old_cutouts:
-                path.unlink()  # Its garment may be gone now.
-            self._write_cutouts(cutouts, found)
+        if self._extras.overlay:
+            check_replaceable_image(job.result(OVERLAY))
+            write_jpeg(job.result(OVERLAY), found.overlay(), "overlay")
+        if self._extras.json:
+            _write_json(job, found)
+        if self._extras.cutouts:
+            self._write_cutouts(job.result(CUTOUTS), found)
         write_mask(job.result(MASK), found.mask, " ".join(note))
+
+    def has_leftovers(self, job: Job) -> bool:
+        """Whether it has extras of an earlier command. They stay: the user may have edited them."""
+        return (
+            (not self._extras.overlay and read_note(job.result(OVERLAY)) is not None)
+            or (not self._extras.json and _our_json(job.result(JSON)) is not None)
+            or (not self._extras.cutouts and job.result(CUTOUTS).is_dir())
+        )
 
     def _write_cutouts(self, folder: Path, found: Segmentation) -> None:
         folder.mkdir(parents=True, exist_ok=True)
+        earlier = [path for path in folder.glob("*.png") if read_note(path) == "cut-out"]
+        for path in earlier:
+            check_replaceable_image(path)
+        for path in earlier:
+            path.unlink()  # Its garment may be gone now.
         for garment in found.garments:
             path = folder / f"{self._file_names[garment.label]}.png"
             check_replaceable_image(path)
             write_png(path, found.cutout(garment.label), "cut-out")
+
+
+def _write_json(job: Job, found: Segmentation) -> None:
+    path = job.result(JSON)
+    if path.exists() and path.stat().st_size and _our_json(path) is None:
+        raise not_ours(path)
+    height, width = found.mask.shape
+    document = {"photo": str(job.photo), "width": width, "height": height}
+    write_json(path, document | {"garments": [*map(asdict, found.garments)]})
 
 
 def _follow_move(job: Job, note: Note) -> None:

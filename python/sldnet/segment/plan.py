@@ -75,7 +75,8 @@ def _photos_in(given: Path, out: Path) -> Iterator[tuple[Path, PurePosixPath]]:
     elif not given.exists():
         raise SldnetError(f"{given}: no such file or folder")
     elif Path(_place(given)).is_relative_to(out.resolve()) and _is_result(given):
-        return  # A shell's *.jpg names them too.
+        if given.parent.suffix == CUTOUTS:  # The others are what a shell's *.jpg names too.
+            yield given, PurePosixPath(given.name)
     elif is_photo(given) or _opens(given):
         yield given, PurePosixPath(given.name)
     else:
