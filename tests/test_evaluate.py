@@ -70,6 +70,8 @@ def test_a_training_photo_that_a_new_split_holds_out_is_not_scored(model, tmp_pa
     assert "trained on all its test photos" in refusal(capsys, "test", "--weights", run.model)
     save(shop.folder / "images/c.png", outfit(1, 6)[0])
     assert stems("a", "bc") == ["b", "c"]
+    (run.path / "run.json").write_text("[]")
+    assert stems("a", "bc") == ["b", "c"]
 
 
 def test_the_crf_helps(model):

@@ -86,7 +86,7 @@ def ablate(
             if run not in asked and not model.exists():
                 raise SldnetError(
                     f"{model}: is gone, but {csv_path} has its row; delete that row, "
-                    "or name its variant and seed to train it again"
+                    "or remove the run's folder and name its variant and seed"
                 )
         for seed, name in dict.fromkeys([*earlier, *asked]):
             say(f"== {name}, seed {seed}")

@@ -92,10 +92,12 @@ def _draw_predictions(figure: "Figure", args: argparse.Namespace) -> None:
     from sldnet.figures.predictions import draw_predictions
     from sldnet.model import Model
     from sldnet.predict import Predictor
+    from sldnet.train.held_out import without_training_photos
 
     paths = {"baseline": args.baseline, "prediction": args.weights}
     predictors = {name: Predictor(Model.load(path)) for name, path in paths.items() if path}
     dataset = _dataset(predictors["prediction"].model, args)
+    dataset = without_training_photos(dataset, args.split, args.weights)
     draw_predictions(figure, predictors, dataset, args.split, count=args.count, crf=args.crf)
 
 

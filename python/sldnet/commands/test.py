@@ -61,12 +61,9 @@ def run(args: argparse.Namespace) -> None:
             raise SldnetError(
                 f"{args.save_masks}: is part of the dataset; save the masks elsewhere"
             )
-    samples_to_score(dataset, args.split)
+    dataset = without_training_photos(dataset, args.split, args.weights)
+    photos = counted(len(samples_to_score(dataset, args.split)), f"{args.split} photo")
     check_dataset(dataset, [args.split])
-    run = RunFolder.holding(args.weights)
-    if run and args.split != "train":
-        dataset = without_training_photos(dataset, args.split, run)
-    photos = counted(len(dataset.split(args.split)), f"{args.split} photo")
     with locked(args.save_masks) if args.save_masks else nullcontext():
         predictor = Predictor(model)
         scores = evaluate(predictor, dataset, args.split, args.crf, save_masks=args.save_masks)
@@ -74,6 +71,7 @@ def run(args: argparse.Namespace) -> None:
         setting = {"weights": str(args.weights), "dataset": dataset.name, "split": args.split}
         write_json(args.json, setting | {"crf": args.crf} | scores.to_json())
     if args.report:
+        run = RunFolder.holding(args.weights)
         write_report(args.report, predictor, dataset, args.split, scores, crf=args.crf, run=run)
     print(f"{args.weights} on {dataset.name}: {photos}{', with the CRF' * args.crf}\n")
     print(scores.table())

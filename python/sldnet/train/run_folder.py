@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -81,8 +81,9 @@ class RunFolder:
 
     def file_digests(self) -> Mapping[str, object]:
         """Of the data that the run was started with, as `sample_digests` names them."""
-        record = self._record()
-        return record["files"] if record else {}
+        with suppress(SldnetError):  # Another tool's run.json tells nothing.
+            return (self._record() or {}).get("files", {})
+        return {}
 
     def commit_to(self, settings: Mapping[str, object], files: Mapping[str, str]) -> None:
         """Records a new run's settings and data, or refuses to resume a run that had others."""
