@@ -3,11 +3,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
-from small_datasets import random_mask, refusal, save, write_folder
+from small_datasets import LABELS, assert_masks, prepared, random_mask, refusal, save, write_folder
 
 from sldnet.dataset import Dataset
 from sldnet.dataset_check import find_problems
-from sldnet.images import palette
+from sldnet.images import IGNORE, palette
 
 OURS = palette()[:4]
 THEIRS = np.uint8([(0, 0, 0), (255, 0, 255), (0, 255, 0), (0, 0, 255)])
@@ -35,12 +35,20 @@ def test_only_the_renumbered_mask_is_named(tmp_path_factory, order, is_ours):
     assert all("a.png: its palette was renumbered" in error for error in found)
 
 
-def test_our_colours_are_known_even_if_every_mask_was_renumbered(tmp_path, capsys):
-    source = write_masks(tmp_path / "in", [palette()] * 4)
-    assert not errors(source)
-    for path in (source / "masks").iterdir():
-        Image.open(path).convert("RGB").convert("P", palette=Image.Palette.ADAPTIVE).save(path)
-    assert len(errors(source)) == 4
+@pytest.mark.parametrize("count", [2, 3, 4])
+def test_our_colours_are_known_and_mended_even_if_every_mask_was_renumbered(tmp_path, count):
+    source = write_folder(tmp_path / "in", labels=LABELS[:count])
+    masks = {stem: random_mask(seed, label_count=count) for seed, stem in enumerate("abcd")}
+    masks["a"][0] = IGNORE
+    for stem, mask in masks.items():
+        image = Image.fromarray(palette()[mask]).convert("P", palette=Image.Palette.ADAPTIVE)
+        save(source / f"masks/{stem}.png", image)
+    assert sum("renumbered" in error for error in errors(source)) == 4
+    assert_masks(prepared("folder", source, tmp_path / "out"), masks)
+
+
+def test_other_colours_are_not_mended(tmp_path, capsys):
+    source = write_masks(tmp_path / "in", [THEIRS[::-1], *[THEIRS] * 3])
     assert "renumbered" in refusal(capsys, "prepare", "folder", source, "--out", tmp_path / "out")
 
 

@@ -124,6 +124,36 @@ def test_a_lost_coco_photo_is_not_replaced_by_its_namesake(tmp_path, capsys, lis
     assert f"{path}: lists {name}, but there is no such photo" in message
 
 
+def test_a_coco_photo_is_sought_elsewhere_only_if_its_folder_is_not_there(tmp_path, capsys):
+    path = write_coco(tmp_path / "in/shop.json", [SHIRT], "summer/1.jpg")
+    save(tmp_path / "in/winter/1.jpg", random_photo(0))
+    assert stems_by_split(prepared("coco", path, tmp_path / "out"))["train"] == ["summer/1"]
+    save(tmp_path / "in/summer/2.jpg", random_photo(1))
+    assert "no such photo" in refusal(capsys, "prepare", "coco", path, "--out", tmp_path / "other")
+
+
+def test_another_splits_folder_serves_only_a_file_that_has_none_of_its_own(tmp_path, capsys):
+    path = write_coco(tmp_path / "in/instances_val.json", [SHIRT], "1.jpg")
+    coco = json.loads(path.read_text())
+    coco["images"].append(coco["images"][0] | {"id": 6, "file_name": "2.jpg"})
+    coco["annotations"].append(coco["annotations"][0] | {"image_id": 6})
+    path.write_text(json.dumps(coco))
+    for number in (1, 2):
+        save(tmp_path / f"in/train2017/{number}.jpg", random_photo(number))
+    assert stems_by_split(prepared("coco", path, tmp_path / "out"))["train"] == ["1", "2"]
+    save(tmp_path / "in/val2017/2.jpg", random_photo(3))
+    message = refusal(capsys, "prepare", "coco", path, "--out", tmp_path / "other")
+    assert "lists 1.jpg, but there is no such photo" in message
+
+
+def test_one_photo_with_two_sets_of_outlines_is_refused(tmp_path, capsys):
+    for version in ("v1", "v2"):
+        write_coco(tmp_path / f"in/{version}/shop.json", [SHIRT])
+    save(tmp_path / "in/photos/a.jpg", random_photo(0))
+    message = refusal(capsys, "prepare", "coco", tmp_path / "in", "--out", tmp_path / "out")
+    assert "2 photos have the stem 'a'" in message
+
+
 @pytest.mark.parametrize("path", ["{}/_annotations.json", "annotations/instances_{}.json"])
 def test_coco_splits_may_each_number_their_photos_from_one(tmp_path, path):
     photos = {}
@@ -256,26 +286,34 @@ def write_voc(folder, values, colours=None, **lists):
 
 def test_a_palette_is_for_show_unless_it_contradicts_the_indices(tmp_path, capsys):
     labelmap = "background:0,0,0::\nshirt:250,0,0::\nskirt:0,0,250::"
-    source = write_voc(tmp_path / "in", [0, 1, 2], [0, 0, 0, 9, 8, 7, 7, 8, 9], labelmap=labelmap)
-    assert_masks(prepared("voc", source, tmp_path / "out"), {"a": [[0, 1, 2]]})
+    padded = [0, 0, 0, 9, 8, 7, 7, 8, 9] + [0] * 3 * 253
+    source = write_voc(tmp_path / "in", [0, 1, 2, IGNORE], padded, labelmap=labelmap)
+    assert_masks(prepared("voc", source, tmp_path / "out"), {"a": [[0, 1, 2, IGNORE]]})
     write_voc(source, [0, 1, 2], [0, 0, 0, 0, 0, 250, 251, 0, 0])
     message = refusal(capsys, "prepare", "voc", source, "--out", tmp_path / "other")
     assert "a.png: has the colour 251,0,0" in message
 
 
-@pytest.mark.parametrize(("values", "expected"), [([0, 255], [0, 2]), ([1, 255], [1, IGNORE])])
-def test_white_in_a_grey_mask_may_be_a_labels_colour(tmp_path, values, expected):
+@pytest.mark.parametrize(
+    ("other", "white"), [([0, 0], 2), ([1, 255], IGNORE)], ids=["colours", "indices"]
+)
+def test_white_means_the_same_in_all_grey_masks(tmp_path, other, white):
     labelmap = "background:0,0,0::\nskirt:0,0,250::\nshirt:255,255,255::"
-    source = write_voc(tmp_path / "in", values, labelmap=labelmap)
-    assert_masks(prepared("voc", source, tmp_path / "out"), {"a": [expected]})
+    source = write_voc(tmp_path / "in", [0, 255], labelmap=labelmap)
+    save(source / "SegmentationClass/b.png", np.uint8([other]))
+    save(source / "JPEGImages/b.jpg", random_photo(1, (1, 2)))
+    assert_masks(prepared("voc", source, tmp_path / "out"), {"a": [[0, white]], "b": [other]})
 
 
-def test_labelmes_voc_folder_keeps_its_names(tmp_path):
+@pytest.mark.parametrize("start", ["_background_", "__ignore__\n_background_"])
+def test_labelmes_voc_folder_keeps_its_names(tmp_path, capsys, start):
     colours = [0, 0, 0, 128, 0, 0, 0, 128, 0]
-    source = write_voc(tmp_path / "in", [2, 1], colours, class_names="_background_\nshirt\nskirt")
+    source = write_voc(tmp_path / "in", [2, 1], colours, class_names=f"{start}\nshirt\nskirt")
     dataset = prepared("voc", source, tmp_path / "out")
     assert dataset.labels == ["_background_", "shirt", "skirt"]
     assert_masks(dataset, {"a": [[2, 1]]})
+    (source / "class_names.txt").write_text("shirt\nskirt")
+    assert "must begin with" in refusal(capsys, "prepare", "voc", source, "--out", tmp_path / "o")
 
 
 def test_voc_has_standard_colours(tmp_path, capsys):

@@ -1,4 +1,4 @@
-"""Finding masks whose palette an editor or a PNG optimiser has renumbered.
+"""Masks whose palette an editor or a PNG optimiser has renumbered.
 
 Such a mask looks as it did, but its pixels now name other labels.
 """
@@ -8,11 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+from PIL import ImageOps
+
 from sldnet.dataset import Sample
 from sldnet.errors import SldnetError
-from sldnet.images import IGNORE, open_image, palette
+from sldnet.images import BLACK, IGNORE, WHITE, Colour, Mask, open_image, palette
 
-Colour = tuple[int, ...]
 MOST_COMPARED = 8  # Every mask may have a palette of its own.
 
 
@@ -20,26 +22,38 @@ def renumbered_masks(samples: Sequence[Sample]) -> Iterator[str]:
     """An error for each mask that has our colours, or the other masks', at other indices."""
     masks: dict[bytes, list[Path]] = {}
     for sample in samples:
-        masks.setdefault(_read_palette(sample.mask_path), []).append(sample.mask_path)
-    masks.pop(b"", None)
-    if not masks:
-        return
-
-    def label_colours(table: bytes) -> dict[Colour, int]:
-        count = samples[0].label_count
-        return {colour: i for colour, i in _indices(table).items() if i < count or i == IGNORE}
-
+        if table := _read_palette(sample.mask_path):
+            masks.setdefault(table, []).append(sample.mask_path)
     commonest = sorted(masks, key=lambda table: -len(masks[table]))[:MOST_COMPARED]
-    usual = [(label_colours(table), len(masks[table])) for table in commonest]
-    ours = label_colours(palette().tobytes())
     for table, paths in masks.items():
-        own = _indices(table)
-        references = [colours for colours, count in usual if count >= len(paths)]
-        # Anyone might choose pure red or green, so those alone do not show the palette to be ours.
-        if own.keys() <= ours.keys() and any(set(colour) - {0, 255} for colour in own):
-            references = [ours]
+        own, count = _indices(table), samples[0].label_count
+        if ours := _our_labels(table, count):
+            references, remedy = [ours], "`prepare_dataset.py folder` makes a mended copy"
+        else:
+            references = [_labels(t, count) for t in commonest if len(masks[t]) >= len(paths)]
+            remedy = "save it with the other masks' palette"
         if faults := [fault for other in references if (fault := _moved_colour(own, other))]:
-            yield from (f"{path}: {faults[0]}" for path in paths)
+            yield from (f"{path}: {faults[0]}; {remedy}" for path in paths)
+
+
+def mended_mask(sample: Sample) -> Mask | None:
+    """The mask by its colours, if they are ours and have been renumbered."""
+    table = _read_palette(sample.mask_path)
+    ours = _our_labels(table, sample.label_count)
+    if not ours or not _moved_colour(_indices(table), ours):
+        return None
+    lookup = np.full(256, IGNORE, np.uint8)
+    lookup[: len(table) // 3] = [ours[colour] for colour in _colours(table)]
+    with open_image(sample.mask_path) as image:
+        return lookup.take(np.asarray(ImageOps.exif_transpose(image), np.uint8))
+
+
+def _our_labels(table: bytes, label_count: int) -> dict[Colour, int] | None:
+    """The label of each of our colours, if the palette has no other."""
+    own, ours = _indices(table), _labels(palette().tobytes(), label_count)
+    # Anyone might choose black, white and pure green for three labels.
+    is_plain = own.get(BLACK) == 0 and WHITE in own and all(set(c) <= {0, 255} for c in own)
+    return ours if own and not is_plain and ours.keys() >= set(_colours(table)) else None
 
 
 def _moved_colour(own: Mapping[Colour, int], expected: Mapping[Colour, int]) -> str | None:
@@ -48,8 +62,7 @@ def _moved_colour(own: Mapping[Colour, int], expected: Mapping[Colour, int]) -> 
             if index != expected[colour]:
                 return (
                     f"its palette was renumbered, so the colour {','.join(map(str, colour))} is "
-                    f"label {index} and not {expected[colour]}; save it with its first palette, or "
-                    "convert the masks by colour with `prepare_dataset.py voc`"
+                    f"label {index} and not {expected[colour]}"
                 )
     return None
 
@@ -62,10 +75,18 @@ def _read_palette(path: Path) -> bytes:
     return b""
 
 
+def _labels(table: bytes, label_count: int) -> dict[Colour, int]:
+    return {colour: i for colour, i in _indices(table).items() if i < label_count or i == IGNORE}
+
+
 def _indices(table: bytes) -> dict[Colour, int]:
     """Where each colour is, if it stands once. A palette of greys holds the labels themselves."""
-    colours = list(zip(table[0::3], table[1::3], table[2::3], strict=False))
+    colours = _colours(table)
     if all(len(set(colour)) == 1 for colour in colours):
         return {}
     counts = Counter(colours)
     return {colour: index for index, colour in enumerate(colours) if counts[colour] == 1}
+
+
+def _colours(table: bytes) -> list[Colour]:
+    return list(zip(table[0::3], table[1::3], table[2::3], strict=False))

@@ -22,7 +22,9 @@ from sldnet.files import atomic_file, not_ours
 
 Photo = NDArray[np.uint8]  # Height x width x RGB.
 Mask = NDArray[np.uint8]  # Height x width, a label's index in each pixel.
+Colour = tuple[int, ...]
 
+BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 IGNORE = 255
 MAX_LABELS = 255
 MAX_PIXELS = 150_000_000

@@ -35,7 +35,6 @@ Shape = tuple[int, Any]  # A label's index and a segmentation.
 def read_coco(download: Download) -> Source:
     """Reads every JSON file of the download. A file's name or folder may tell its split."""
     labels = ["background"]
-    listings: list[Listing] = []
     outlined: list[tuple[Listing, Any, list[Shape]]] = []
     for path in download.find("*.json"):
         coco = _read(path)
@@ -47,9 +46,9 @@ def read_coco(download: Download) -> Source:
             indices = _index_categories(coco["categories"], labels, path)
             shapes = _shapes_by_image(coco, indices, path)
             for image in coco["images"]:
-                listings.append(Listing.of(path, image["file_name"], split))
                 if image["id"] in shapes:
-                    outlined.append((listings[-1], image, shapes[image["id"]]))
+                    listing = Listing.of(path, image["file_name"], split)
+                    outlined.append((listing, image, shapes[image["id"]]))
             if bare := len(coco["images"]) - len(shapes):
                 warn(f"{path}: left out {counted(bare, 'photo')} with no outline")
     if not outlined:
@@ -58,8 +57,9 @@ def read_coco(download: Download) -> Source:
         )
     if not download.photos:
         raise SldnetError(f"{download.source}: has no photos with it; name them with --images")
+    listings = [listing for listing, _, _ in outlined]
     finder = PhotoFinder(download.photos, listings)
-    stems = _stems([listing for listing, _, _ in outlined])
+    stems = _stems(listings, finder)
     items = [
         Item(stem, f"{x.json_path}, {x.name}", partial(_load, finder, x, image, shapes), x.split)
         for stem, (x, image, shapes) in zip(stems, outlined, strict=True)
@@ -67,10 +67,10 @@ def read_coco(download: Download) -> Source:
     return Source(download.source, labels, unsplit_if_alone(items))
 
 
-def _stems(listings: Sequence[Listing]) -> list[str]:
+def _stems(listings: Sequence[Listing], finder: PhotoFinder) -> list[str]:
     """Where each split or folder numbers its photos afresh, its name goes in front."""
     stems = [str(listing.name.with_suffix("")) for listing in listings]
-    if len(set(stems)) == len(stems):
+    if len(set(stems)) == len(stems) or finder.has_shared_photo():
         return stems
     folders = (x.split or x.json_path.absolute().parent.name for x in listings)
     longer = [f"{folder}/{stem}" for folder, stem in zip(folders, stems, strict=True)]

@@ -29,7 +29,7 @@ class Listing:
         return (
             normal(f"/{photo.as_posix()}").endswith(normal(f"/{self.name}")),
             photo.is_relative_to(self.json_path.parent),
-            self.split is not None and split_named_by(Path(photo.parent.name)) == self.split,
+            self.split is not None and _split_of(photo) == self.split,
         )
 
 
@@ -38,21 +38,50 @@ class PhotoFinder:
 
     def __init__(self, photos: Iterable[Path], listings: Iterable[Listing]) -> None:
         namesakes: dict[str, list[Path]] = {}
+        folders: set[str] = set()
         for photo in photos:
             namesakes.setdefault(normal(photo.name), []).append(photo)
-        self._found = {x: _best(x, namesakes.get(normal(x.name.name), [])) for x in listings}
+            folders.add(normal(photo.parent.name))
+        self._found: dict[Listing, list[Path]] = {}
+        for listing in listings:
+            candidates = namesakes.get(normal(listing.name.name), [])
+            # If the folder that it names is here, a photo in any other is not the one.
+            if (folder := normal(listing.name.parent.name)) and folder in folders:
+                candidates = [p for p in candidates if normal(p.parent.name) == folder]
+            self._found[listing] = _best(listing, candidates)
+        self._drop_strays()
         self._claims: dict[Path, list[Listing]] = {}
         for listing, found in self._found.items():
             if len(found) == 1:
                 self._claims.setdefault(found[0], []).append(listing)
 
+    def has_shared_photo(self) -> bool:
+        return any(
+            sum(self._keeps(listing, photo) for listing in claims) > 1
+            for photo, claims in self._claims.items()
+        )
+
     def find(self, listing: Listing) -> Path:
         found, path, name = self._found[listing], listing.json_path, listing.name
         if len(found) > 1:
             raise SldnetError(f"{path}: {name} may be {found[0]} or {found[1]}; use --images")
-        if not found or any(_yields(listing, rival, found[0]) for rival in self._claims[found[0]]):
+        if not found or not self._keeps(listing, found[0]):
             raise SldnetError(f"{path}: lists {name}, but there is no such photo")
         return found[0]
+
+    def _drop_strays(self) -> None:
+        """If a file's photos lie in its split's folder, one in another split's is not its own."""
+        at_home = {
+            x.json_path
+            for x, found in self._found.items()
+            if x.split and x.split in map(_split_of, found)
+        }
+        for x, found in self._found.items():
+            if x.json_path in at_home and len(x.name.parts) == 1:
+                found[:] = [photo for photo in found if _split_of(photo) in (None, x.split)]
+
+    def _keeps(self, listing: Listing, photo: Path) -> bool:
+        return not any(_yields(listing, rival, photo) for rival in self._claims[photo])
 
 
 def _best(listing: Listing, namesakes: Sequence[Path]) -> list[Path]:
@@ -70,6 +99,10 @@ def _yields(listing: Listing, rival: Listing, photo: Path) -> bool:
         return False
     ours, theirs = listing.fit(photo), rival.fit(photo)
     return ours < theirs or (ours == theirs and not ours[0] and listing.name != rival.name)
+
+
+def _split_of(photo: Path) -> str | None:
+    return split_named_by(Path(photo.parent.name))
 
 
 def _is_imported(photo: Path) -> bool:

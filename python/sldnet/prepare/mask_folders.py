@@ -2,13 +2,12 @@
 
 import re
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 from sldnet.console import counted, warn
 from sldnet.dataset import Dataset, Sample
 from sldnet.dataset_masks import read_mask
-from sldnet.dataset_palettes import renumbered_masks
+from sldnet.dataset_palettes import mended_mask, renumbered_masks
 from sldnet.errors import SldnetError
 from sldnet.images import is_photo
 from sldnet.prepare.download import Download
@@ -48,20 +47,30 @@ def read_cihp(download: Download) -> Source:
 def read_dataset_folder(download: Download) -> Source:
     at_root = (download.root / "labels.txt").exists()
     dataset = Dataset.open(download.root if at_root else download.find_one("labels.txt").parent)
-    items: list[Item] = []
-    for split, samples in dataset.splits.items():
-        is_listed = any((dataset.folder / f"{name}.txt").exists() for name in ("train", split))
-        given = split if is_listed else None
-        items += (Item(s.stem, s.mask_path, partial(_load_sample, s), given) for s in samples)
+    has_lists = any((dataset.folder / f"{split}.txt").exists() for split in dataset.splits)
+    split_of = [(s, split) for split, samples in dataset.splits.items() for s in samples]
+    items = [
+        Item(
+            sample.stem,
+            sample.mask_path,
+            partial(_load_sample, sample),
+            split if has_lists else None,
+        )
+        for sample, split in split_of
+    ]
     if unlisted := dataset.unlisted:
         first = unlisted[0].photo_path
         warn(f"{first}: is in no split list, so it is left out ({len(unlisted)} such in all)")
-    errors = [*dataset.listing_errors, *renumbered_masks([*chain(*dataset.splits.values())])]
+    as_stored = [sample for sample, _ in split_of if mended_mask(sample) is None]
+    if mended := len(split_of) - len(as_stored):
+        warn(f"{dataset.folder}: read {counted(mended, 'renumbered mask')} by colour")
+    errors = [*dataset.listing_errors, *renumbered_masks(as_stored)]
     return Source(download.source, dataset.labels, items, errors)
 
 
 def _load_sample(sample: Sample) -> Annotated:
-    return sample.photo_path, sample.load_mask()
+    mended = mended_mask(sample)
+    return sample.photo_path, sample.load_mask() if mended is None else mended
 
 
 def _pair_by_stem(download: Download, labels: list[str], layout: str) -> Source:

@@ -1,5 +1,6 @@
 """Colour masks, as CVAT exports them and as Pascal VOC has them."""
 
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from sldnet.dataset import check_labels, files_by_stem, match_stem
 from sldnet.dataset_masks import read_mask, refuse_lossy
 from sldnet.errors import SldnetError
 from sldnet.files import read_lines
-from sldnet.images import IGNORE, Mask, open_image
+from sldnet.images import BLACK, IGNORE, WHITE, Colour, Mask, open_image
 from sldnet.prepare.download import Download
 from sldnet.prepare.source import (
     SPLIT_WORDS,
@@ -23,14 +24,11 @@ from sldnet.prepare.source import (
     unsplit_if_alone,
 )
 
-Colour = tuple[int, ...]
-
 VOC_LABELS = [
     *("background", "aeroplane", "bicycle", "bird", "boat", "bottle", "bus", "car", "cat"),
     *("chair", "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant"),
     *("sheep", "sofa", "train", "tvmonitor"),
 ]
-BLACK, WHITE = (0, 0, 0), (255, 255, 255)
 
 
 def read_voc(download: Download) -> Source:
@@ -49,11 +47,17 @@ def read_voc(download: Download) -> Source:
     photos = files_by_stem(photo_folder, errors)
     masks = files_by_stem(root / "SegmentationClass", errors)
     splits = _read_splits(root / "ImageSets" / "Segmentation", masks, errors)
+    # White in a grey mask is a label's colour or the index for ignore, and the same in all masks.
+    grey_is_colour = WHITE in colours.values() and all(
+        (grey,) * 3 in (BLACK, *colours.values())
+        for path in masks.values()
+        for grey in _greys(path)
+    )
 
     def load(stem: str) -> Annotated:
         if stem not in photos:
             raise SldnetError(f"{masks[stem]}: has no photo in {photo_folder}")
-        return photos[stem], _read_colour_mask(masks[stem], colours, labels)
+        return photos[stem], _read_colour_mask(masks[stem], colours, labels, grey_is_colour)
 
     items = [Item(stem, masks[stem], partial(load, stem), splits.get(stem)) for stem in masks]
     return Source(download.source, labels, unsplit_if_alone(items), errors)
@@ -76,8 +80,10 @@ def _read_colours(root: Path) -> dict[str, Colour]:
         return _read_labelmap(labelmap)
     names = VOC_LABELS
     if (listed := root / "class_names.txt").exists():  # LabelMe's converter writes this.
-        names = read_lines(listed)
+        names = [name for name in read_lines(listed) if name != "__ignore__"]
         check_labels(names, listed)
+        if not is_background(names[0]):
+            raise SldnetError(f"{listed}: must begin with _background_, not {names[0]!r}")
     else:
         warn(f"{labelmap}: missing, so the labels are Pascal VOC's: {', '.join(names[1:4])} ...")
     return {name: _voc_colour(index) for index, name in enumerate(names)}
@@ -118,26 +124,33 @@ def _read_splits(folder: Path, masks: dict[str, Path], errors: list[str]) -> dic
     return splits
 
 
-def _read_colour_mask(path: Path, colours: dict[str, Colour], labels: list[str]) -> Mask:
+def _greys(path: Path) -> list[int]:
+    """The values of a grey mask. A bad file is told when it is read."""
+    with suppress(SldnetError), open_image(path) as image:
+        if image.mode in ("1", "L"):
+            return [value for value, count in enumerate(image.histogram()) if count]
+    return []
+
+
+def _read_colour_mask(
+    path: Path, colours: dict[str, Colour], labels: list[str], grey_is_colour: bool
+) -> Mask:
     """By its colours if all are labels', and else by the values of its one channel."""
     with open_image(path) as image:
         refuse_lossy(image, path)
         ImageOps.exif_transpose(image, in_place=True)
         mode = image.mode
-        has_white = (
-            mode in ("1", "L") and WHITE in colours.values() and any(image.histogram()[255:])
-        )
-        if mode not in ("P", "RGB", "RGBA") and not has_white:
+        if mode not in ("P", "RGB", "RGBA") and not (grey_is_colour and mode in ("1", "L")):
             return _read_index_mask(path, colours, labels)
         label_of = {_voc_colour(IGNORE): IGNORE}
         label_of |= {colours.get(name, BLACK): index for index, name in enumerate(labels)}
         by_colour, unknown = _look_up(np.asarray(image.convert("RGB")), label_of)
     if not unknown:
         return by_colour
-    if not mode.startswith("RGB"):
+    if mode == "P":
         by_index = _read_index_mask(path, colours, labels)
         # The palette is only for show, unless a label's colour in it contradicts its index.
-        if mode != "P" or ((by_colour == by_index) | (by_colour == IGNORE)).all():
+        if ((by_colour == by_index) | (by_colour == IGNORE) | (by_index == IGNORE)).all():
             return by_index
     raise SldnetError(
         f"{path}: has the colour {','.join(map(str, unknown[0]))}, which is no "
