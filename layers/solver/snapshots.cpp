@@ -140,7 +140,7 @@ std::string Snapshots::WhatIsKept() const {
 
 void Snapshots::Diverged(int iteration, const std::string& what) const {
   Fail("Training diverged at iteration ", iteration, ": ", what,
-       " is not finite. Try a lower base_lr. ", WhatIsKept());
+       " is not finite. Try a lower learning rate (base_lr). ", WhatIsKept());
 }
 
 }  // namespace sldnet
