@@ -3,6 +3,7 @@
 Such a mask looks as it did, but its pixels now name other labels.
 """
 
+import functools
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -48,7 +49,8 @@ def mended_mask(sample: Sample) -> Mask | None:
         return lookup.take(np.asarray(ImageOps.exif_transpose(image), np.uint8))
 
 
-def _our_labels(table: bytes, label_count: int) -> dict[Colour, int] | None:
+@functools.lru_cache(MOST_COMPARED)  # Most masks share one palette.
+def _our_labels(table: bytes, label_count: int) -> Mapping[Colour, int] | None:
     """The label of each of our colours, if the palette has no other."""
     own, ours = _indices(table), _labels(palette().tobytes(), label_count)
     # Anyone might choose black, white and pure green for three labels.

@@ -87,9 +87,11 @@ class PhotoFinder:
 def _best(listing: Listing, namesakes: Sequence[Path]) -> list[Path]:
     if len(namesakes) < 2:
         return list(namesakes)
-    fits = [listing.fit(photo) for photo in namesakes]
-    best = max(fits)
-    found = [photo for photo, fit in zip(namesakes, fits, strict=True) if fit == best]
+    fits = {photo: listing.fit(photo) for photo in namesakes}
+    best = max(fits.values())
+    found = [photo for photo, fit in fits.items() if fit == best]
+    if len(found) == 1:
+        return found
     return [photo for photo in found if not _is_imported(photo)] or found
 
 
